@@ -34,7 +34,8 @@ def tune_allocator(workers: int) -> None:
         settings = {
             _M_MMAP_THRESHOLD: 32 << 20,
             _M_TRIM_THRESHOLD: 128 << 20,
-            _M_TOP_PAD: 16 << 20,
+            # The size of a thread's heap. With less, glibc unmaps each heap as soon as it is empty.
+            _M_TOP_PAD: 64 << 20,
             _M_ARENA_MAX: workers,
         }
         # musl has no such function.
