@@ -16,7 +16,7 @@ def length_histogram(graph: Graph) -> dg.AssetsDefinition:
         **graph.asset("length_histogram"),
         partitions_def=graph.splits,
         deps=graph.from_shards("token_counts"),
-        kinds={"matplotlib"},
+        kinds={"numpy"},
     )
     def _asset(context: dg.AssetExecutionContext, builds: dg.ResourceParam[Builds]) -> Events:
         """The lengths of what a split finally holds: plot, exact percentiles, and fit to context lengths."""

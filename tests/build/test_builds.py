@@ -174,7 +174,7 @@ import sys
 sys.addaudithook(lambda event, details: event == "open" and print("OPENED", details[0], details[2]))
 from corpus_assets.cli.main import run
 run(["build"])
-print("MODULES", sorted({"numpy", "pyarrow", "matplotlib", "dagster"} & sys.modules.keys()))
+print("MODULES", sorted({"numpy", "pyarrow", "PIL", "dagster"} & sys.modules.keys()))
 """
 
 
