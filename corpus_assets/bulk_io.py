@@ -6,10 +6,13 @@ Tokens are written once and are far larger than any cache is worth. Going throug
 
 import errno
 import io
+import mmap
 import os
+import weakref
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +29,8 @@ BLOCK_BYTES = 8 << 20
 ALIGNMENT = 4096
 # Below this, the round trip to the device costs more than the cache does.
 SMALLEST_DIRECT_BYTES = 256 << 10
+_HUGE_PAGE = 2 << 20
+_spare_blocks: deque[mmap.mmap] = deque(maxlen=4)
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
@@ -37,9 +42,31 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
+def read_range(path: Path, start: int, stop: int) -> Iterator[NDArray[np.uint8]]:
+    with BulkReader(path) as reader:
+        for at in range(start, stop, BLOCK_BYTES):
+            yield reader.read(at, min(BLOCK_BYTES, stop - at))
+
+
 def _aligned(size: int) -> NDArray[np.uint8]:
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % ALIGNMENT :][:size]
+    if _HUGE_PAGE <= size <= BLOCK_BYTES + ALIGNMENT:
+        memory, alignment = _huge_block(), _HUGE_PAGE
+    else:
+        memory, alignment = np.empty(size + ALIGNMENT, np.uint8), ALIGNMENT
+    return memory[-memory.ctypes.data % alignment :][:size]
+
+
+def _huge_block() -> NDArray[np.uint8]:
+    """A disk takes huge pages in fewer requests. They are slow to clear, so a block is reused once no view is left."""
+    try:
+        mapped = _spare_blocks.pop()
+    except IndexError:
+        mapped = mmap.mmap(-1, BLOCK_BYTES + _HUGE_PAGE + ALIGNMENT, mmap.MAP_PRIVATE)
+        with suppress(AttributeError, OSError):
+            mapped.madvise(mmap.MADV_HUGEPAGE)
+    memory = np.frombuffer(mapped, np.uint8)
+    weakref.finalize(memory, _spare_blocks.append, mapped)
+    return memory
 
 
 class _File(AbstractContextManager[Any]):

@@ -29,10 +29,9 @@ def hash_output(path: Path) -> str:
     """For files that nothing is about to read again, so that a large one need not pass through the page cache."""
     if path.stat().st_size < 64 << 20:
         return hash_file(path)
-    from corpus_assets.bulk_io import BLOCK_BYTES, BulkReader
+    from corpus_assets.bulk_io import read_ahead, read_range
 
     hasher = xxhash.xxh3_128()
-    with BulkReader(path) as reader:
-        for start in range(0, path.stat().st_size, BLOCK_BYTES):
-            hasher.update(reader.read(start, BLOCK_BYTES).data)
+    for block in read_ahead(read_range(path, 0, path.stat().st_size)):
+        hasher.update(block.data)
     return labelled(hasher)

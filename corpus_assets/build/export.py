@@ -1,13 +1,23 @@
 """Writes one split in another trainer's layout."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import xxhash
+
+from corpus_assets.arrays import Array
 from corpus_assets.build.pool import Pool
 from corpus_assets.build.recipe import Recipe
 from corpus_assets.build.rehash import check_reused
 from corpus_assets.build.selection import Selection
 from corpus_assets.build.store import Draft, Facts, Result
+from corpus_assets.bulk_io import read_range
+from corpus_assets.errors import DamagedResult
 from corpus_assets.formats.exports import Copy, Exported, ExportWriter
 from corpus_assets.formats.manifest import ORIGINS, PAIR
 from corpus_assets.formats.megatron import read_index
+from corpus_assets.hashing import labelled
 
 
 def write_export(
@@ -24,23 +34,39 @@ def write_export(
         recipe.tokenizer.vocab_size,
     )
     writer = ExportWriter(source, draft.folder)
-
-    def write() -> None:
-        match layout:
-            case "datatrove":
-                writer.datatrove()
-            case "olmo":
-                writer.olmo()
-            case _:
-                writer.llmc(layout)
-        hashes = pool.run(_copy, [(copy,) for copy in writer.copies])
-        for path, hash in (*writer.linked.items(), *zip((copy.target for copy in writer.copies), hashes, strict=True)):
-            draft.hashes[str(path.relative_to(draft.folder))] = hash
-
-    # Nothing is stored until both are over, so the tokens can be checked while they are copied.
-    pool.side_by_side([lambda: check_reused(pool, [(pair, f"{PAIR}.bin") for pair in pairs]), write])
+    match layout:
+        case "datatrove":
+            writer.datatrove()
+        case "olmo":
+            writer.olmo()
+        case _:
+            writer.llmc(layout)
+    starting_in = defaultdict(list)
+    for copy in writer.copies:
+        starting_in[copy.ranges[0][0].prefix.parent].append(copy)
+    calls = [(pair, starting_in[pair.folder]) for pair in pairs if pair.reused or starting_in[pair.folder]]
+    for hashes in (writer.linked, *pool.run(_copy_and_check, calls)):
+        draft.hashes |= {str(path.relative_to(draft.folder)): hash for path, hash in hashes.items()}
     return {"documents": selection.documents, "tokens": selection.tokens}
 
 
-def _copy(pool: Pool, copy: Copy) -> str:
-    return pool.compute(copy.run)
+def _copy_and_check(pool: Pool, pair: Result, copies: list[Copy]) -> dict[Path, str]:
+    """Runs the copies that start in a pair, and takes the pair's hash from the same reads."""
+    tokens, hasher = pair.folder / f"{PAIR}.bin", xxhash.xxh3_128()
+    size, expected = pair.files[tokens.name]
+
+    def read(path: Path, start: int, stop: int) -> Iterator[Array]:
+        for data in read_range(path, start, stop):
+            pool.check()
+            if path == tokens:
+                hasher.update(data.data)
+            yield data
+
+    with pool.write_turns:
+        # What lies before the first copy is linked, or ends a file that starts in an earlier pair.
+        for _ in read(tokens, 0, next((index.width * start for c in copies for index, start, _ in c.ranges), size)):
+            pass
+        hashes = {copy.target: copy.run(read) for copy in copies}
+    if labelled(hasher) != expected:
+        raise DamagedResult(pair.folder)
+    return hashes

@@ -2,7 +2,7 @@
 
 import gzip
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from corpus_assets.arrays import from_numpy
-from corpus_assets.bulk_io import BLOCK_BYTES, BulkReader, BulkWriter
+from corpus_assets.arrays import Array, from_numpy
+from corpus_assets.bulk_io import BulkWriter, read_ahead, read_range
 from corpus_assets.formats.megatron import Index
 
 # An llm.c shard is a header of 256 int32 (magic, version, token count, zeros) and then the tokens.
@@ -40,22 +40,21 @@ class Exported:
 
 @dataclass(frozen=True)
 class Copy:
-    """Tokens to put in a file, after a header. Copies are the bulk of an export, and can run side by side."""
+    """Tokens to put in a file, after a header. Copies are the bulk of an export."""
 
     target: Path
     header: bytes
     ranges: list[tuple[Index, int, int]]
     dtype: str
 
-    def run(self) -> str:
+    def run(self, read: Callable[[Path, int, int], Iterator[Array]] = read_range) -> str:
         """Returns the file's hash."""
         with BulkWriter(self.target) as writer:
             writer.write(self.header)
             for pair, start, stop in self.ranges:
-                with BulkReader(pair.tokens.path) as reader:
-                    for at in range(start * pair.width, stop * pair.width, BLOCK_BYTES):
-                        ids = reader.read(at, min(BLOCK_BYTES, stop * pair.width - at)).view(pair.dtype)
-                        writer.write(ids if pair.width == np.dtype(self.dtype).itemsize else ids.astype(self.dtype))
+                for data in read_ahead(read(pair.tokens.path, start * pair.width, stop * pair.width)):
+                    is_as_wide = pair.width == np.dtype(self.dtype).itemsize
+                    writer.write(data if is_as_wide else data.view(pair.dtype).astype(self.dtype))
         return writer.hash
 
 
