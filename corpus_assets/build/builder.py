@@ -145,7 +145,7 @@ class Builder:
         listed = self.project.corpus(corpus)
         for split in splits if self.pool.is_local else ():
             if (
-                split in listed.files
+                len(listed.files.get(split, ())) > 1
                 and Rules.of(listed.config, split) == Rules()
                 and not listed.config.splits[split].exclude
             ):

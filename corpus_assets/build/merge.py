@@ -1,8 +1,8 @@
 """Writes a split's pairs and its table of origins."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from corpus_assets.build.scan import Scan
 from corpus_assets.build.sections import write_sections
 from corpus_assets.build.selection import Selection
 from corpus_assets.build.store import Draft, Facts, Result
-from corpus_assets.build.streamed import StreamedBin
+from corpus_assets.build.streamed import StreamedBin, link_shard
 from corpus_assets.bulk_io import BulkWriter
 from corpus_assets.formats.dtypes import ITEM_SIZES
 from corpus_assets.formats.manifest import ORIGINS, PAIR
@@ -33,49 +33,50 @@ def merge_pairs(pool: Pool, selection: Selection, recipe: Recipe, start: HeadSta
     missing = [pair for pair, key in zip(pairs, keys, strict=True) if not store.get("pairs", key)]
     pool.progress.expect("merge", sum(pair.tokens for pair in missing) * ITEM_SIZES[recipe.dtype])
 
-    def ensure(key: str, pair: Documents, sections: Sequence[Section]) -> Result:
+    def ensure(key: str, pair: Documents, buckets: Sequence[Section]) -> Result:
         return store.ensure(
-            "pairs", key, lambda draft: _write_pair(pool, pair, sections, recipe, start, draft), pool.check
+            "pairs", key, lambda draft: _write_pair(pool, pair, buckets, recipe, start, draft), pool.check
         )
 
-    with _sections(pool, documents, pairs) as sections:
-        return pool.side_by_side([partial(ensure, *each) for each in zip(keys, pairs, sections, strict=True)])
-
-
-@contextmanager
-def _sections(pool: Pool, documents: Documents, pairs: Sequence[Documents]) -> Iterator[Sequence[Sequence[Section]]]:
-    if isinstance(documents, Reordered):
-        with documents.spilled(["tokens"], [pair.documents for pair in pairs], pool) as sections:
-            yield sections
-    else:
-        yield [InOrder(pair.pieces).sections() for pair in pairs]
+    with ExitStack() as stack:
+        buckets: Sequence[Sequence[Section]] = [()] * len(pairs)
+        if isinstance(documents, Reordered):
+            buckets = stack.enter_context(documents.spilled(["tokens"], [pair.documents for pair in pairs], pool))
+        return pool.side_by_side([partial(ensure, *each) for each in zip(keys, pairs, buckets, strict=True)])
 
 
 def _write_pair(
-    pool: Pool, pair: Documents, sections: Sequence[Section], recipe: Recipe, start: HeadStart | None, draft: Draft
+    pool: Pool, pair: Documents, buckets: Sequence[Section], recipe: Recipe, start: HeadStart | None, draft: Draft
 ) -> Facts:
     prefix = draft.folder / PAIR
     if isinstance(pair, Reordered):
-        write_index(idx_path(prefix), recipe.dtype, pair.documents, np.array_split(pair.final_sizes, len(sections)))
+        write_index(idx_path(prefix), recipe.dtype, pair.documents, np.array_split(pair.final_sizes, len(buckets)))
+        scan, truncated = _write_by_sections(pool, buckets, recipe, prefix)
     else:
         pool.run(_write_index, [(pair, recipe.dtype, idx_path(prefix))])
-    if isinstance(pair, InOrder) and pool.is_local:
-        scan, truncated = _stream(pool, pair, recipe, start, bin_path(prefix))
-    else:
-        scan, truncated = _write_by_sections(pool, sections, recipe, prefix)
+        scan, truncated = _write_in_order(pool, pair, recipe, start, prefix)
+        # Raises unless the index and the tokens, which were written apart, end at the same place.
+        read_index(prefix)
     draft.hashes[bin_path(prefix).name] = scan.hash
     return {"documents": pair.documents, "tokens": pair.tokens, "truncated": truncated, "scan": asdict(scan)}
 
 
-def _stream(pool: Pool, pair: InOrder, recipe: Recipe, start: HeadStart | None, path: Path) -> tuple[Scan, list[int]]:
+def _write_in_order(
+    pool: Pool, pair: InOrder, recipe: Recipe, start: HeadStart | None, prefix: Path
+) -> tuple[Scan, list[int]]:
+    path, first = bin_path(prefix), pair.pieces[0]
+    if len(pair.pieces) == 1 and first.mask is None and first.cut is None:
+        [scan] = pool.run(link_shard, [(first, recipe, path)])
+        pool.progress.reach("merge", str(path), pair.tokens * ITEM_SIZES[recipe.dtype])
+        return scan, []
+    if not pool.is_local:
+        return _write_by_sections(pool, pair.sections(), recipe, prefix)
     with pool.write_turns:
         stream = (start and start.hand_over()) or StreamedBin(pool, recipe, path)
         with stream.writer:
             stream.append(pair.pieces[stream.pieces :])
     stream.path.rename(path)
-    # Raises unless the index and the tokens, which were written apart, end at the same place.
-    read_index(path.with_suffix(""))
-    return replace(stream.scan, hash=stream.writer.hash), stream.truncated
+    return replace(stream.seen.scan, hash=stream.writer.hash), stream.seen.truncated
 
 
 def _write_by_sections(pool: Pool, sections: Sequence[Section], recipe: Recipe, prefix: Path) -> tuple[Scan, list[int]]:

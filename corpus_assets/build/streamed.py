@@ -1,14 +1,17 @@
-"""Writes a `.bin` from start to end in one pass, looking at every token on the way."""
+"""Makes a `.bin` in one pass from start to end, looking at every token on the way."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from corpus_assets.arrays import bytes_and_offsets, to_numpy
+from corpus_assets.arrays import Array, bytes_and_offsets, to_numpy
 from corpus_assets.build.pool import Pool
 from corpus_assets.build.recipe import Recipe
 from corpus_assets.build.scan import Scan
+from corpus_assets.build.shard import TOKENS
 from corpus_assets.build.tables import Piece, batches_of
 from corpus_assets.bulk_io import BulkWriter, read_ahead
 
@@ -16,16 +19,15 @@ from corpus_assets.bulk_io import BulkWriter, read_ahead
 _READ_AHEAD_TOKENS = 1_000_000
 
 
-class StreamedBin:
-    def __init__(self, pool: Pool, recipe: Recipe, path: Path) -> None:
-        self.path, self.scan = path, Scan()
-        self.pieces = self.documents = 0
-        """How many are written."""
-        self.truncated: list[int] = []
-        self._pool, self._recipe = pool, recipe
-        self.writer = BulkWriter(path)
+class Inspection:
+    """What has been seen of one pair's tokens."""
 
-    def append(self, pieces: Sequence[Piece]) -> None:
+    def __init__(self, pool: Pool, recipe: Recipe) -> None:
+        self.scan = Scan()
+        self.truncated: list[int] = []
+        self._pool, self._recipe, self._documents = pool, recipe, 0
+
+    def tokens_of(self, pieces: Sequence[Piece]) -> Iterator[Array]:
         recipe, batches = self._recipe, batches_of(pieces, ["tokens"])
         is_large = any(piece.tokens > _READ_AHEAD_TOKENS for piece in pieces)
         for batch in read_ahead(batches) if is_large else batches:
@@ -33,10 +35,31 @@ class StreamedBin:
             data, offsets = bytes_and_offsets(batch["tokens"])
             ids, is_cut = data.view(recipe.dtype), to_numpy(batch["truncated"])
             self.scan.look_at(
-                self.documents, offsets // ids.itemsize, ids, is_cut, recipe.markers, recipe.tokenizer.eod_id
+                self._documents, offsets // ids.itemsize, ids, is_cut, recipe.markers, recipe.tokenizer.eod_id
             )
+            self.truncated += (self._documents + np.flatnonzero(is_cut)).tolist()
+            self._documents += len(batch)
+            yield data
+
+
+class StreamedBin:
+    def __init__(self, pool: Pool, recipe: Recipe, path: Path) -> None:
+        self.path, self.writer, self.seen = path, BulkWriter(path), Inspection(pool, recipe)
+        self.pieces = 0
+        """How many are written."""
+        self._progress = pool.progress
+
+    def append(self, pieces: Sequence[Piece]) -> None:
+        for data in self.seen.tokens_of(pieces):
             self.writer.write(data)
-            self.truncated += (self.documents + np.flatnonzero(is_cut)).tolist()
-            self.documents += len(batch)
-            self._pool.progress.reach("merge", str(self.path), self.writer.position)
+            self._progress.reach("merge", str(self.path), self.writer.position)
         self.pieces += len(pieces)
+
+
+def link_shard(pool: Pool, whole: Piece, recipe: Recipe, path: Path) -> Scan:
+    """One whole shard's tokens are a `.bin` as they stand, so they are looked at but not copied."""
+    seen, stored = Inspection(pool, recipe), whole.shard.result
+    for _ in seen.tokens_of([whole]):
+        pass
+    os.link(stored.folder / TOKENS, path)
+    return replace(seen.scan, hash=stored.files[TOKENS][1])

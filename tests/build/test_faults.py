@@ -198,6 +198,38 @@ def test_a_damaged_build_is_mended_and_a_trainers_files_stay(space, harm, name):
     assert (space.published(), cache.read_bytes()) == (expected, b"theirs")
 
 
+@pytest.mark.parametrize("harm", ["flipped", "truncated"])
+def test_a_split_of_one_whole_shard_is_stored_once_and_mended_from_its_source(space, harm):
+    texts = sentences(200)
+    space.write("in/a.jsonl", texts)
+    space.configure()
+    space.build()
+    [tokens], expected = space.store.glob("tokens/*/tokens.bin"), space.published()
+    assert tokens.samefile(space.latest / "train.bin")
+    space.cli("verify")
+    time.sleep(0.02)
+    HARMS[harm](space.latest / "train.bin")
+    assert space.tokenized() == ["in/a.jsonl"]
+    assert (space.texts(), space.published()) == (texts, expected)
+
+
+@pytest.mark.parametrize("layout", ["llmc", "datatrove"])
+@pytest.mark.parametrize("damaged", [0, 1, 2])
+def test_no_damaged_pair_reaches_an_export(space, layout, damaged):
+    space.write("in/a.jsonl", ["abcd", "efgh", "ijkl"])
+    space.configure({"train": {"files": "in/*", "max_file_tokens": 5}}, export=layout)
+
+    def exported():
+        with space.builder() as builder:
+            folder = builder.export("c", "train", layout).folder
+        return {path.name: path.read_bytes() for path in folder.rglob("*.*") if path.name != "result.json"}
+
+    expected = exported()
+    shutil.rmtree(space.store / "exports")
+    flip_bit(sorted(space.store.glob("pairs/*/*.bin"))[damaged])
+    assert exported() == expected
+
+
 def test_a_file_that_changes_while_it_is_read_is_refused(space):
     class Appending(Progress):
         def show(self, stage, done, expected):

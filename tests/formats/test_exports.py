@@ -67,6 +67,16 @@ def test_an_export_that_cannot_hold_the_ids_is_refused_before_any_work(space):
     assert [*space.store.glob("tokens/*")] == []
 
 
+def test_llmc_files_that_start_within_a_stored_pair_leave_it_sound(space, monkeypatch):
+    monkeypatch.setattr(ExportWriter.llmc, "__defaults__", (7,))
+    space.write("in/a.jsonl", ["abcd", "efgh", "ijkl", "mnop"])
+    space.configure({"train": {"files": "in/*", "max_file_tokens": 5}}, export="llmc")
+    space.build()
+    shards = [np.fromfile(path, "<u2", offset=1024).tolist() for path in sorted(space.latest.glob("llmc/*"))]
+    assert shards == [[*b"abcd", EOD, *b"ef"], [*b"gh", EOD, *b"ijkl"], [EOD, *b"mnop", EOD]]
+    space.cli("verify")
+
+
 def test_llmc_shards_cut_across_documents_and_pairs(tmp_path):
     pairs = [
         read_index(write_pair(tmp_path / name, documents))
