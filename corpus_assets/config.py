@@ -16,6 +16,7 @@ from ruamel.yaml.error import YAMLError
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
+from corpus_assets.sources.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT
 
 T = TypeVar("T")
 
@@ -23,9 +24,6 @@ CONFIG_VARIABLE = "CORPUS_ASSETS_CONFIG"
 CONFIG_NAME = "corpora.yaml"
 LOCK_NAME = "corpora.lock"
 RECIPES = Path(__file__).parent / "recipes"
-DEFAULT_DOCUMENT_LIMIT = 256_000_000
-# Megatron's index holds a document's length as an int32, and so do Arrow's JSON blocks.
-LARGEST_DOCUMENT_LIMIT = 2_000_000_000
 
 
 def _check_name(name: str) -> str:

@@ -1,5 +1,6 @@
 """Where work runs by default, and the settings of a process that builds."""
 
+import atexit
 import gc
 import os
 import sys
@@ -19,9 +20,10 @@ def tune_interpreter() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # One allocator for all, so that what Arrow frees serves NumPy and the engines.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # The collector would otherwise walk every imported module again and again.
+    # The collector would otherwise walk every imported module again and again, and once more at exit.
     gc.freeze()
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A thread that only needs the GIL between two reads should not wait 5 ms for one that is plotting.
     sys.setswitchinterval(0.001)
 

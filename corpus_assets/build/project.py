@@ -72,9 +72,8 @@ class Project:
             for split, options in config.splits.items():
                 if options.files:
                     with self.naming(f"{name}.splits.{split}.files"):
-                        files[split] = list_files(
-                            options.files, options.ignore, self.config.folder, self.config.output, pins
-                        )
+                        globs = [(entry.glob, entry.source) for entry in options.files]
+                        files[split] = list_files(globs, options.ignore, self.config.folder, self.config.output, pins)
             with self.naming(f"{name}.splits"):
                 refuse_shared_files(files)
             with self.naming(f"{name}.tokenizer"):

@@ -14,7 +14,6 @@ from corpus_assets.arrays import to_numpy
 from corpus_assets.build.checks import Check
 from corpus_assets.build.shard_stage import RAW, raw_key
 from corpus_assets.build.store import Facts, Store
-from corpus_assets.config import LARGEST_DOCUMENT_LIMIT
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, documents_name
@@ -22,7 +21,7 @@ from corpus_assets.formats.megatron import read_index
 from corpus_assets.formats.provenance import Origins
 from corpus_assets.hashing import hash_file
 from corpus_assets.sources.files import SourceFile, scheme_of
-from corpus_assets.sources.options import ReadOptions
+from corpus_assets.sources.options import LARGEST_DOCUMENT_LIMIT, ReadOptions
 from corpus_assets.sources.reading import read_chunks
 from corpus_assets.tokenization.reference import load_reference
 from corpus_assets.tokenization.tokenizer import Tokenizer

@@ -4,12 +4,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from corpus_assets.config import RankFile, VocabAndMerges
 from corpus_assets.sources.pins import Pins
 from corpus_assets.tokenization.locating import locate
 from corpus_assets.tokenization.preparing import prepare
 from corpus_assets.tokenization.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from corpus_assets.config import TokenizerSetting
 
 
 def fresh_pins() -> Pins:
@@ -17,7 +20,7 @@ def fresh_pins() -> Pins:
 
 
 @contextmanager
-def temporary_tokenizer(setting: str | VocabAndMerges | RankFile) -> Iterator[Tokenizer]:
+def temporary_tokenizer(setting: "TokenizerSetting") -> Iterator[Tokenizer]:
     with tempfile.TemporaryDirectory(prefix="corpus-assets-") as folder:
         prepare(locate(setting, Path.cwd(), fresh_pins()), None, None, Path(folder))
         yield Tokenizer.open(Path(folder))

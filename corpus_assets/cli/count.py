@@ -38,20 +38,20 @@ def run(arguments: Namespace) -> None:
     from corpus_assets.build.count import count_files
     from corpus_assets.build.pool import Pool
     from corpus_assets.build.standalone import fresh_pins, temporary_tokenizer
-    from corpus_assets.config import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT, Glob
     from corpus_assets.machine import usable_cores
-    from corpus_assets.reports.counts_file import read_counts_file, update_counts_file
     from corpus_assets.sources.listing import list_files
-    from corpus_assets.sources.options import ReadOptions
+    from corpus_assets.sources.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT, ReadOptions
     from corpus_assets.tokenization.encoder import Encoder
 
     if bool(arguments.output_file) != bool(arguments.code):
         raise CorpusError("--output-file and --code go together: the file, and the name of the entry in it.")
     if arguments.output_file:
+        from corpus_assets.reports.counts_file import read_counts_file, update_counts_file
+
         read_counts_file(arguments.output_file)
     names = list(dict.fromkeys(arguments.tokenizer))
     files = list_files(
-        [Glob(glob=glob) for glob in arguments.files if glob], arguments.ignore, Path.cwd(), None, fresh_pins()
+        [(glob, None) for glob in arguments.files if glob], arguments.ignore, Path.cwd(), None, fresh_pins()
     )
     options = ReadOptions(
         text_field=arguments.text_field,

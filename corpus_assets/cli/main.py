@@ -1,7 +1,6 @@
 """Parses the command line, and turns errors into messages."""
 
 import argparse
-import gc as garbage_collector
 import os
 import signal
 import sys
@@ -34,10 +33,7 @@ def main() -> None:
     # So that a batch system's stop cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     tune_interpreter()
-    status = run(sys.argv[1:])
-    # Spares the interpreter a last, pointless collection.
-    garbage_collector.freeze()
-    sys.exit(status)
+    sys.exit(run(sys.argv[1:]))
 
 
 def run(words: Sequence[str]) -> int:

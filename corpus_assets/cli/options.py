@@ -77,6 +77,8 @@ def megatron_tokenizer(arguments: Namespace) -> "TokenizerSetting | None":
 
 def tokenizer_setting(text: str) -> "TokenizerSetting":
     """A name or path, or one of the config's `{...}` forms."""
+    if not text.startswith("{"):
+        return text
     from corpus_assets.config import parse_tokenizer
 
-    return parse_tokenizer(text) if text.startswith("{") else text
+    return parse_tokenizer(text)

@@ -107,11 +107,6 @@ def model_file(repo: str, revision: str, name: str) -> Path | None:
     return call_remote(f"{repo}/{name}", download)
 
 
-def cached_model_file(repo: str, name: str) -> Path | None:
-    cached = huggingface_hub.try_to_load_from_cache(repo, name)
-    return Path(cached) if isinstance(cached, str) else None
-
-
 def _explained(repo: str, call: Callable[[], T]) -> T:
     log_in = "log in with `hf auth login` or set HF_TOKEN"
     try:

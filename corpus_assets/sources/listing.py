@@ -3,12 +3,11 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from corpus_assets.config import Glob
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.sources.files import KNOWN_ENDINGS, SourceFile, format_of, scheme_of
@@ -31,15 +30,16 @@ _BESIDE_ARROW = re.compile(r"(dataset_dict|state)\.json|cache-\w+\.arrow")
 
 
 def list_files(
-    globs: Sequence[Glob], ignore: Sequence[str], folder: Path, output: Path | None, pins: Pins
+    globs: Iterable[tuple[str, str | None]], ignore: Sequence[str], folder: Path, output: Path | None, pins: Pins
 ) -> list[SourceFile]:
+    """Each glob comes with the label that it gives its files, if any."""
     is_ignored = ignorer(ignore)
     # A link such as `current -> v2` beside its target would otherwise bring every file in twice.
     real_folder = functools.cache(os.path.realpath)
     listed: dict[str, SourceFile] = {}
-    for entry in globs:
-        shown = public_url(entry.glob)
-        found, is_folder = _list(entry.glob, folder, output, pins)
+    for glob, label in globs:
+        shown = public_url(glob)
+        found, is_folder = _list(glob, folder, output, pins)
         if not found:
             start = "" if scheme_of(shown) or os.path.isabs(shown) else f" Relative paths start at {folder}."
             start += " If it is newer than the pinned revision, run `build --refresh`." * (scheme_of(shown) == "hf")
@@ -59,7 +59,7 @@ def list_files(
             identity = os.path.join(real_folder(parent), name) if file.is_local else file.name
             if identity in listed:
                 raise CorpusError(f"{file.name} is listed twice, first as {listed[identity].name}. Narrow the globs.")
-            listed[identity] = file if entry.source is None else replace(file, label=entry.source)
+            listed[identity] = file if label is None else replace(file, label=label)
     if not listed:
         raise CorpusError("every file is ignored. Loosen the globs to ignore.")
     return list(listed.values())

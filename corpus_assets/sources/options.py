@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
-from corpus_assets.config import DEFAULT_DOCUMENT_LIMIT
 from corpus_assets.errors import CorpusError
+
+DEFAULT_DOCUMENT_LIMIT = 256_000_000
+# Megatron's index holds a document's length as an int32, and so do Arrow's JSON blocks.
+LARGEST_DOCUMENT_LIMIT = 2_000_000_000
 
 
 @dataclass(frozen=True)

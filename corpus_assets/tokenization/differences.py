@@ -45,12 +45,10 @@ class Accelerated:
 def accelerate(tokenizer: Tokenizer) -> Accelerated:
     if tokenizer.library not in ("tiktoken", "tokenizers"):
         raise NotAccelerated("gigatoken is used only for byte-level BPE")
-    content = msgspec.json.decode((tokenizer.folder / JSON_FILE).read_bytes())
-    model = content["model"]
-    if model.get("type", "BPE") != "BPE" or "merges" not in model or model.get("byte_fallback"):
-        raise NotAccelerated("gigatoken is used only for byte-level BPE")
-    if tokenizer.library == "tokenizers":
-        _check_model(model)
+    parts = msgspec.json.decode((tokenizer.folder / JSON_FILE).read_bytes(), type=dict[str, msgspec.Raw])
+    content = {key: msgspec.json.decode(part) for key, part in parts.items() if key != "model"}
+    # A model that was written from tiktoken's ranks needs no check, and so no parsing.
+    model = parts["model"] if tokenizer.library == "tiktoken" else _checked_model(msgspec.json.decode(parts["model"]))
     normalizer = content.get("normalizer")
     if normalizer not in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []}) or content.get(
         "piece_normalizer"
@@ -62,7 +60,9 @@ def accelerate(tokenizer: Tokenizer) -> Accelerated:
     return Accelerated(msgspec.json.encode(fast), (*diverting, *_RECASED * (regex == PATTERNS["o200k_base"])))
 
 
-def _check_model(model: dict[str, Any]) -> None:
+def _checked_model(model: dict[str, Any]) -> dict[str, Any]:
+    if model.get("type", "BPE") != "BPE" or "merges" not in model or model.get("byte_fallback"):
+        raise NotAccelerated("gigatoken is used only for byte-level BPE")
     if model.get("continuing_subword_prefix") or model.get("end_of_word_suffix"):
         raise NotAccelerated("gigatoken ignores subword prefixes and suffixes")
     if not all(byte in model["vocab"] for byte in _BYTES_OF_UTF8):
@@ -71,7 +71,7 @@ def _check_model(model: dict[str, Any]) -> None:
     if len(set(merges)) < len(merges):
         raise NotAccelerated("a merge is listed twice, and gigatoken would take the other rank")
     # gigatoken reads an entry outside the byte alphabet as raw bytes, and could confuse it with an ordinary token.
-    model["vocab"] = {token: id for token, id in model["vocab"].items() if not _NOT_IN_ALPHABET.search(token)}
+    return model | {"vocab": {token: id for token, id in model["vocab"].items() if not _NOT_IN_ALPHABET.search(token)}}
 
 
 def _split_regex(given: dict[str, Any] | None, tiktoken_pattern: str | None) -> str | None:

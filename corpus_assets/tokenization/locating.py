@@ -4,12 +4,14 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from corpus_assets.config import RankFile, VocabAndMerges
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import hash_file
 from corpus_assets.sources.pins import Pins
+
+if TYPE_CHECKING:
+    from corpus_assets.config import RankFile, TokenizerSetting, VocabAndMerges
 
 ENCODINGS = ("gpt2", "r50k_base", "p50k_base", "p50k_edit", "cl100k_base", "o200k_base", "o200k_harmony")
 # In order of preference. The first that a folder or repo has is its tokenizer.
@@ -33,19 +35,21 @@ class Located:
         return self.kind, hashes or self.name, self.commit, self.pattern, self.special_tokens
 
 
-def locate(setting: str | VocabAndMerges | RankFile, folder: Path, pins: Pins) -> Located:
-    def existing(written: str) -> Path:
-        path = folder / os.path.expanduser(written)
-        if not path.is_file():
-            raise CorpusError(f"there is no file {path}. Correct the path.")
-        return path
+def locate(setting: "TokenizerSetting", folder: Path, pins: Pins) -> Located:
+    return _by_name(setting, folder, pins) if isinstance(setting, str) else _by_parts(setting, folder)
 
-    if isinstance(setting, VocabAndMerges):
-        files = {"vocab.json": existing(setting.vocab), "merges.txt": existing(setting.merges)}
-        return Located("files", setting.vocab, files)
+
+def _by_parts(setting: "VocabAndMerges | RankFile", folder: Path) -> Located:
+    from corpus_assets.config import RankFile
+
     if isinstance(setting, RankFile):
-        files = {"ranks": existing(setting.ranks)}
+        files = {"ranks": _existing(folder, setting.ranks)}
         return Located("ranks", setting.ranks, files, None, setting.pattern, setting.special_tokens)
+    files = {"vocab.json": _existing(folder, setting.vocab), "merges.txt": _existing(folder, setting.merges)}
+    return Located("files", setting.vocab, files)
+
+
+def _by_name(setting: str, folder: Path, pins: Pins) -> Located:
     if setting == "bytes" or setting in ENCODINGS:
         return Located("bytes" if setting == "bytes" else "encoding", setting)
     if "://" in setting:
@@ -65,7 +69,14 @@ def locate(setting: str | VocabAndMerges | RankFile, folder: Path, pins: Pins) -
     # A model's settings speak only for the tokenizer that has its usual name beside them.
     beside = _present(path.parent, MARKER_FILES) if path.name == MODEL_FILES[0] else {}
     role = MODEL_FILES[0] if path.suffix.lower() == ".json" else MODEL_FILES[1]
-    return Located("files", setting, {role: existing(setting)} | beside)
+    return Located("files", setting, {role: _existing(folder, setting)} | beside)
+
+
+def _existing(folder: Path, written: str) -> Path:
+    path = folder / os.path.expanduser(written)
+    if not path.is_file():
+        raise CorpusError(f"there is no file {path}. Correct the path.")
+    return path
 
 
 def _present(folder: Path, names: tuple[str, ...]) -> dict[str, Path]:

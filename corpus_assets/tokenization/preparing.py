@@ -14,7 +14,6 @@ import msgspec
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import hash_bytes, hash_file
-from corpus_assets.sources.transfer import call_remote
 from corpus_assets.tokenization.byte_level import PATTERNS, bpe_json, ranks_json
 from corpus_assets.tokenization.locating import MARKER_FILES, MODEL_FILES, Located
 from corpus_assets.tokenization.tokenizer import JSON_FILE, SENTENCEPIECE_FILE, Library, Tokenizer
@@ -136,20 +135,32 @@ def _sentencepiece(path: Path, name: str, folder: Path) -> _Model:
 
 
 def _gpt2(folder: Path) -> _Model:
-    from corpus_assets.sources.hub import cached_model_file, model_file
-
-    paths = []
-    for name, sha256 in GPT2_FILES.items():
-        path = cached_model_file(GPT2_REPO, name) or model_file(GPT2_REPO, "main", name)
-        if path is None or hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
-            raise CorpusError(f"{path or name} is not GPT-2's. Delete {GPT2_REPO} from the Hugging Face cache.")
-        paths.append(path)
-    content = _vocab_and_merges(*paths)
+    content = _vocab_and_merges(*map(_gpt2_file, GPT2_FILES))
     return _tiktoken(content, PATTERNS["gpt2"], {END_OF_TEXT: content["model"]["vocab"].pop(END_OF_TEXT)}, folder)
+
+
+def _gpt2_file(name: str) -> Path:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    def is_right(path: Path) -> bool:
+        return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == GPT2_FILES[name]
+
+    # Any cached revision will do, given its sum, and importing the client takes longer than reading the file.
+    snapshots = Path(HF_HUB_CACHE, f"models--{GPT2_REPO.replace('/', '--')}", "snapshots")
+    if cached := next(filter(is_right, snapshots.glob(f"*/{name}")), None):
+        return cached
+    from corpus_assets.sources.hub import model_file
+
+    path = model_file(GPT2_REPO, "main", name)
+    if path is None or not is_right(path):
+        raise CorpusError(f"{path or name} is not GPT-2's. Delete {GPT2_REPO} from the Hugging Face cache.")
+    return path
 
 
 def _encoding(name: str, folder: Path) -> _Model:
     from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
+
+    from corpus_assets.sources.transfer import call_remote
 
     made = call_remote(f"tiktoken's {name}", ENCODING_CONSTRUCTORS[name])
     content = ranks_json(made["mergeable_ranks"], made["pat_str"])
