@@ -1,8 +1,8 @@
 """JSON Lines.
 
 Python's `json` defines what a line means. Arrow's parser, which runs without the GIL, takes the blocks from which
-the two read the same documents; any other block is read line by line. Inside a field that is not asked for, Arrow lets
-a misspelt null or a bad escape in a key pass.
+the two read the same documents; any other block is read line by line, as is one with a line over 1 MB, which Arrow
+refuses. Inside a field that is not asked for, Arrow lets a misspelt null or a bad escape in a key pass.
 """
 
 import codecs
@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.json
 from numpy.typing import NDArray
 
-from corpus_assets.arrays import as_binary, from_numpy, is_utf8, null_rows
+from corpus_assets.arrays import from_numpy, is_utf8, null_rows
 from corpus_assets.errors import CorpusError
 from corpus_assets.sources.batches import BATCH_BYTES, Batch, Chunk, Tally, as_label, skip_or_fail, too_large
 from corpus_assets.sources.files import SourceFile
@@ -59,7 +59,7 @@ def jsonl_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator
         while len(data := _whole_lines(stream, options.max_document_bytes + 1)):
             if first_row == 0:
                 _refuse_other_than_jsonl(file.name, data[:4096].tobytes())
-            ends = np.flatnonzero(data == ord("\n"))
+            ends = _newlines(data)
             block = _Block(file, data, first_row, ends if data[-1] == ord("\n") else np.append(ends, len(data)))
             if len(long := np.flatnonzero(np.diff(block.ends, prepend=-1) - 1 > options.max_document_bytes)):
                 raise too_large(block.where(int(long[0])), options)
@@ -76,6 +76,14 @@ def _whole_lines(stream: Any, longest: int) -> NDArray[np.uint8]:
         return np.concatenate((data[:filled], rest))
     data[filled : filled + len(rest)] = rest
     return data[: filled + len(rest)]
+
+
+def _newlines(data: NDArray[np.uint8]) -> NDArray[np.int64]:
+    # Most bytes are no newline, and packed into bits there is an eighth as much to search.
+    bits = np.packbits(data == ord("\n"))
+    groups = np.flatnonzero(bits != 0)
+    within = np.flatnonzero(np.unpackbits(bits[groups]).view(bool))
+    return np.asarray(groups[within >> 3] * 8 + (within & 7))
 
 
 def first_fields(path: Path, file: SourceFile) -> tuple[int, list[str]]:
@@ -121,10 +129,8 @@ def _parse_at_once(block: _Block, options: ReadOptions) -> Batch | None:
     except (_BadRecord, pa.ArrowException):
         return None
     texts, ids, labels = (_column(table, path).cast(pa.string()) for path in paths)
-    # Arrow checks neither the input's UTF-8 nor that a low surrogate follows a high one.
-    if len(table) != len(filled) or not all(
-        map(is_utf8, (as_binary(data, np.array([0, len(data)])), texts, ids, labels))
-    ):
+    # Arrow's parser refuses bad UTF-8 and lone surrogates, but does not promise to.
+    if len(table) != len(filled) or not all(map(is_utf8, (texts, ids, labels))):
         return None
     # A dotted name may be a plain key on one line and a path on the next.
     if any(
