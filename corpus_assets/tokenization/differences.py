@@ -48,7 +48,7 @@ def accelerate(tokenizer: Tokenizer) -> Accelerated:
     parts = msgspec.json.decode((tokenizer.folder / JSON_FILE).read_bytes(), type=dict[str, msgspec.Raw])
     content = {key: msgspec.json.decode(part) for key, part in parts.items() if key != "model"}
     # A model that was written from tiktoken's ranks needs no check, and so no parsing.
-    model = parts["model"] if tokenizer.library == "tiktoken" else _checked_model(msgspec.json.decode(parts["model"]))
+    model = parts["model"] if tokenizer.library == "tiktoken" else _checked_model(parts["model"])
     normalizer = content.get("normalizer")
     if normalizer not in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []}) or content.get(
         "piece_normalizer"
@@ -60,8 +60,10 @@ def accelerate(tokenizer: Tokenizer) -> Accelerated:
     return Accelerated(msgspec.json.encode(fast), (*diverting, *_RECASED * (regex == PATTERNS["o200k_base"])))
 
 
-def _checked_model(model: dict[str, Any]) -> dict[str, Any]:
-    if model.get("type", "BPE") != "BPE" or "merges" not in model or model.get("byte_fallback"):
+def _checked_model(json: msgspec.Raw) -> dict[str, Any]:
+    has_merges = "merges" in msgspec.json.decode(json, type=dict[str, msgspec.Raw])
+    model: dict[str, Any] = msgspec.json.decode(json) if has_merges else {}
+    if not has_merges or model.get("type", "BPE") != "BPE" or model.get("byte_fallback"):
         raise NotAccelerated("gigatoken is used only for byte-level BPE")
     if model.get("continuing_subword_prefix") or model.get("end_of_word_suffix"):
         raise NotAccelerated("gigatoken ignores subword prefixes and suffixes")
@@ -84,7 +86,9 @@ def _split_regex(given: dict[str, Any] | None, tiktoken_pattern: str | None) -> 
         if uses_own_regex and not splits:
             return None
         for regex in SAME_IN_BOTH_DIALECTS:
-            if not uses_own_regex and splits == pre_tokenizer(regex)["pretokenizers"][:1]:
+            isolating = pre_tokenizer(regex)["pretokenizers"][0]
+            # These patterns match all text, so dropping what lies between the matches drops nothing.
+            if not uses_own_regex and splits in ([isolating], [isolating | {"behavior": "Removed", "invert": True}]):
                 return regex
     raise NotAccelerated("gigatoken is not known to split text as this pre-tokenizer does")
 

@@ -95,20 +95,20 @@ def _vocab_and_merges(vocab: Path, merges: Path) -> dict[str, Any]:
 
 
 def _tokenizer_json(content: dict[str, Any], name: str, folder: Path) -> _Model:
-    import tokenizers
+    from corpus_assets.tokenization.reference import compiled
 
     if not isinstance(content.get("model"), dict):
         raise CorpusError(f"{name} is not a tokenizer.json. For a vocabulary, use {{vocab: FILE, merges: FILE}}.")
     if content["model"].get("dropout"):
         raise CorpusError(f'{name} has BPE dropout, so its ids are random. Set "dropout" to null in it.')
-    (folder / JSON_FILE).write_bytes(msgspec.json.encode(content))
+    (folder / JSON_FILE).write_bytes(json := msgspec.json.encode(content))
     try:
-        compiled = tokenizers.Tokenizer.from_file(folder / JSON_FILE).compile()
+        loaded = compiled(json)
     except ValueError as error:
         raise CorpusError(f"the tokenizers library cannot load {name}: {error}") from None
-    end = next((id for id, token in compiled.added_tokens.items() if token.content == END_OF_TEXT), None)
-    size = max(compiled.get_vocab().values()) + 1
-    return _Model("tokenizers", hash_file(folder / JSON_FILE), size, compiled.token_to_id, {"eos": end, "bos": end})
+    end = next((id for id, token in loaded.added_tokens.items() if token.content == END_OF_TEXT), None)
+    size = max(loaded.get_vocab().values()) + 1
+    return _Model("tokenizers", hash_file(folder / JSON_FILE), size, loaded.token_to_id, {"eos": end, "bos": end})
 
 
 def _sentencepiece(path: Path, name: str, folder: Path) -> _Model:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from corpus_assets.errors import CorpusError
 from corpus_assets.tokenization.byte_level import ranks_of
 from corpus_assets.tokenization.tokenizer import JSON_FILE, SENTENCEPIECE_FILE, Tokenizer
+
+if TYPE_CHECKING:
+    import tokenizers
 
 Ids = NDArray[Any]
 
@@ -22,13 +25,19 @@ class Reference(Protocol):
         """Special tokens are spelled out, and the bytes of a cut character become U+FFFD."""
 
 
+@lru_cache(maxsize=1)
+def compiled(json: bytes) -> "tokenizers.CompiledTokenizer":
+    """Kept, since a large vocabulary takes a second and hundreds of megabytes, and is checked just before its use."""
+    import tokenizers
+
+    # The worker pool decides how many cores are used.
+    tokenizers.set_max_threads(1)
+    return tokenizers.Tokenizer.from_str(json.decode()).compile()
+
+
 class TokenizersReference:
     def __init__(self, json: bytes) -> None:
-        import tokenizers
-
-        # The worker pool decides how many cores are used.
-        tokenizers.set_max_threads(1)
-        self._compiled = tokenizers.Tokenizer.from_str(json.decode()).compile()
+        self._compiled = compiled(json)
 
     def encode(self, texts: list[str]) -> list[Ids]:
         try:

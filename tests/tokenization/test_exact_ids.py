@@ -120,6 +120,15 @@ def test_a_tokenizer_json_equals_the_tokenizers_library(repo, engine):
     assert_same_ids(str(model_file(repo)), by_tokenizers(model_file(repo)), texts, engine)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["llama3", "qwen2", "o200k_base"])
+def test_keeping_only_a_patterns_matches_loses_no_character(tmp_path, name):
+    content = json.loads(model_file(GPT2).read_text())
+    split_by(name, behavior="Removed", invert=True)(content)
+    (path := tmp_path / "edited.json").write_text(json.dumps(content))
+    assert_same_ids(str(path), by_tokenizers(path), [f"{c}a {c}{c}1\n{c}" for c in ASSIGNED_PLANES], "gigatoken")
+
+
 def test_normalization_agrees_for_every_character_that_it_can_change():
     marked = [
         c for c in ASSIGNED_PLANES if unicodedata.category(c) in ("Cn", "Mn", "Mc") or unicodedata.decomposition(c)
@@ -161,6 +170,8 @@ def nfc(json):
         ([split_by("o200k_base")], "gigatoken"),
         ([split_by("cl100k_base")], "tokenizers"),
         ([split_by("llama3", behavior="Removed")], "tokenizers"),
+        ([split_by("o200k_base", behavior="Removed", invert=True)], "gigatoken"),
+        ([split_by("qwen2", behavior="Removed", invert=True)], "gigatoken"),
         ([lambda json: json["pre_tokenizer"].update(use_regex=False)], "tokenizers"),
         ([lambda json: json["pre_tokenizer"].update(add_prefix_space=True)], "tokenizers"),
         ([lambda json: json.update(normalizer={"type": "Lowercase"})], "tokenizers"),
