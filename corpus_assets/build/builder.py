@@ -122,15 +122,18 @@ class Builder:
         def describe() -> None:
             for _, selection in selections:
                 self._histogram(selection)
-                self._origins(selection)
             self._overlaps(plan)
             for name in self.project.sources_of(corpus):
                 for partition in self.project.corpus(name).partitions.values():
                     if files := [file for file in partition.files if self.shards.was_used(name, file)]:
                         self._counts(self.shards.build(name, files))
 
-        # Merging waits on the disk while plotting needs the interpreter, so they go well together.
-        self.pool.side_by_side([lambda: [self._pairs(selection) for _, selection in selections], describe])
+        def merge() -> None:
+            for _, selection in selections:
+                self._pairs(selection)
+                self._origins(selection)
+
+        self.pool.side_by_side([merge, describe])
         parts = Parts(
             {split: Merged(self._pairs(selection), self._origins(selection)) for split, selection in selections},
             {split: self._histogram(selection) for split, selection in selections},

@@ -28,7 +28,7 @@ from corpus_assets.sources.options import ReadOptions
 from corpus_assets.sources.streams import decompressed, refuse_hole, refuse_other_than_text
 
 # JSONL has no row group to hold beside the batch, so it can afford larger ones, and they are measurably quicker.
-BLOCK_BYTES = 2 * BATCH_BYTES
+BLOCK_BYTES = BATCH_BYTES * 3 // 2
 _ROOM_FOR_A_LINE = 1 << 18
 _ABSENT = object()
 _JSON_NAMES = {dict: "an object", list: "a list", bool: "true or false", int: "a number", float: "a number"}

@@ -75,6 +75,19 @@ def test_peak_memory_is_flat_at_ten_times_the_input(space, layout):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("word_length", [10, 25])
+def test_words_that_never_repeat_do_not_fill_the_memory(space, word_length):
+    dice = np.random.default_rng(0)
+    with pq.ParquetWriter(space.write("in/a.parquet", b""), pa.schema([("text", pa.binary())])) as writer:
+        for _ in range(40):
+            letters = dice.integers(97, 123, (2500, 4000), np.uint8)
+            letters[:, ::word_length] = 32
+            writer.write_table(pa.table({"text": [row.tobytes() for row in letters]}))
+    space.configure(tokenizer="gpt2", top={"workers": 2})
+    assert peak_bytes(space, "build")[0] < 950e6
+
+
+@pytest.mark.slow
 def test_the_coordinators_memory_does_not_grow_with_the_number_of_documents(space):
     peaks = []
     # Both are long enough to fill every buffer; a shorter build ends before its peak.
