@@ -18,6 +18,7 @@ from measuring import (
     Run,
     cold,
     configure,
+    evict,
     materialize,
     measure,
     remove,
@@ -100,7 +101,9 @@ def peers(setting: Setting) -> Iterator[Row]:
         yield faster("`dagster asset materialize` against datatrove", runs["datatrove"], ours, 30, "datatrove")
     yield faster("`count` on JSONL against a tiktoken counting script", runs["counter"], runs["count", "jsonl"], 15)
     bare = runs["bare", "code"]
-    measured = f"{bare.seconds:.1f} s, {net('bare'):.1f} s net, {bare.megabytes:,.0f} MB"
+    measured = (
+        f"{bare.seconds:.1f} s, {net('bare'):.1f} s net, {bare.megabytes:,.0f} MB; at best {bare.least_seconds:.1f} s"
+    )
     yield Row("Bare gigatoken", measured, bar=("Bare gigatoken (flat file only)", bare.seconds))
     for name, label, target in (
         ("dagster", "dagster asset materialize", 1),
@@ -166,18 +169,27 @@ def texts(setting: Setting) -> Iterator[Row]:
         require(Path("bare.bin").stat().st_size == 2 * (facts["tokens"] - facts["documents"]), name)
         measured = f"{ours.seconds:.1f} s (bare: {bare.seconds:.1f} s), {ours.megabytes:,.0f} MB"
         yield Row(f"{name}, {facts['text_bytes'] / 1e6:.0f} MB, GPT-2", measured, "under 1 GB", ours.megabytes < 1000)
+    for name, made in (("Words that never repeat", "words"), ("The same in documents of 10 MB", "long_words")):
+        ours = run(cold(BUILD, setting.made(made)))
+        measured = f"{ours.seconds:.1f} s, {ours.megabytes:,.0f} MB"
+        yield Row(
+            f"{name}, {_facts()['text_bytes'] / 1e6:.0f} MB, GPT-2", measured, "under 1 GB", ours.megabytes < 1000
+        )
     tokenizers = {
         "GPT-NeoX (gigatoken)": "EleutherAI/pythia-70m",
+        "Granite 4, 100,352 ids (gigatoken)": "ibm-granite/granite-4.0-350m",
         "SmolLM2 (tokenizers)": "HuggingFaceTB/SmolLM2-135M-Instruct",
         "XLM-R, 250,002 ids (tokenizers)": "FacebookAI/xlm-roberta-base",
     }
+    shared = {name: inputs[name] for name in ("`prose`", "`multilingual`")}
+    shared |= {"`code`": setting.code, "10 MB documents": setting.made("books", "code")}
     for name, repo in tokenizers.items():
-        runs = measure(
-            {text: cold(BUILD, inputs[text], repo) for text in ("`prose`", "`multilingual`")}, min(setting.repeats, 2)
+        run(cold(BUILD, setting.made("tiny"), repo))
+        runs = {text: run(cold(BUILD, folder, repo)) for text, folder in shared.items()}
+        measured = ", ".join(
+            f"{text} {found.seconds:.1f} s ({found.megabytes:,.0f} MB)" for text, found in runs.items()
         )
-        peak = max(found.megabytes for found in runs.values())
-        measured = ", ".join(f"{text} {found.seconds:.1f} s" for text, found in runs.items())
-        yield Row(name, f"{measured}, {peak:,.0f} MB", "under 1 GB", peak < 1000)
+        yield Row(name, measured, "under 1 GB", all(found.megabytes < 1000 for found in runs.values()))
 
 
 def reruns(setting: Setting) -> Iterator[Row]:
@@ -236,7 +248,9 @@ def after_tokenizing(setting: Setting) -> Iterator[Row]:
         for ending in (".bin", ".idx"):
             shutil.copy(prefix + ending, name + ending)
     cases = {
-        "cp": Case(["cp", "--reflink=never", "a.bin", "copy.bin"], lambda: remove("copy.bin")),
+        # A build leaves its tokens on the disk and not in the page cache, and that is how an export finds them.
+        "cp": Case(["cp", "--reflink=never", BUILT, "copy.bin"], lambda: (remove("copy.bin"), evict(BUILT))),
+        "cached": Case(["cp", "--reflink=never", "a.bin", "copy.bin"], lambda: remove("copy.bin")),
         "cat": Case(["sh", "-c", "cat a.bin b.bin > cat.bin"], lambda: remove("cat.bin")),
         "merge": Case(
             ["corpus-assets", "merge", "--datasets", "a", "b", "--output-prefix", "m"], lambda: remove("m.bin")
@@ -254,13 +268,11 @@ def after_tokenizing(setting: Setting) -> Iterator[Row]:
     runs = measure(cases, setting.repeats)
     require(filecmp.cmp("cat.bin", "m.bin", shallow=False), "merge")
     for layout in ("llmc", "datatrove", "olmo"):
-        own, other = stage("exports", export=layout), runs["cp"].seconds
-        yield Row(
-            f"Export `{layout}` against `cp`",
-            f"{own / other:.1f}× ({own:.2f} s against {other:.2f} s)",
-            "2×",
-            own / other <= 2,
-        )
+        own = stage("exports", export=layout)
+        for name, work in (("cp", "the build's `.bin`"), ("cached", "a copy in the page cache")):
+            other = runs[name].seconds
+            measured = f"{own / other:.1f}× ({own:.2f} s against {other:.2f} s)"
+            yield Row(f"Export `{layout}` against `cp` of {work}", measured, "2×", own / other <= 2)
     speed = runs["cat"].seconds / runs["merge"].seconds
     measured = f"{speed:.0%} ({runs['merge'].seconds:.2f} s against {runs['cat'].seconds:.2f} s), "
     measured += f"{runs['merge'].megabytes:.0f} MB"

@@ -75,6 +75,17 @@ def books(target: Path, corpus: Path) -> None:
     _write(target, [whole[start : start + 9_900_000] for start in range(0, len(whole), 9_900_000)], group_rows=4)
 
 
+def words(target: Path, document_bytes: int = 4000) -> None:
+    """300 MB of random letters, the worst case for a cache of words."""
+    letters = np.random.default_rng(0).integers(97, 123, (300_000_000 // document_bytes, document_bytes), np.uint8)
+    letters[:, ::10] = ord(" ")
+    _write(target, [row.tobytes().decode() for row in letters], group_rows=10**7 // document_bytes)
+
+
+def long_words(target: Path) -> None:
+    words(target, 9_900_000)
+
+
 def installed(target: Path) -> None:
     """Whatever Python, JavaScript and documentation the installed packages hold: text that nothing was tuned on."""
     paths = sorted(Path(sysconfig.get_path("purelib")).rglob("*"))

@@ -24,6 +24,7 @@ class Run:
     cpu_seconds: float
     megabytes: float
     output: str
+    least_seconds: float
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def run(case: Case) -> Run:
     seconds = time.perf_counter() - started
     if status:
         sys.exit(f"{shlex.join(words)} failed:\n{output[-3000:]}")
-    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output)
+    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output, seconds)
 
 
 def measure(cases: dict[Any, Case], repeats: int) -> dict[Any, Run]:
@@ -80,6 +81,7 @@ def measure(cases: dict[Any, Case], repeats: int) -> dict[Any, Run]:
             statistics.median(r.cpu_seconds for r in found),
             max(r.megabytes for r in found),
             found[-1].output,
+            min(r.seconds for r in found),
         )
         for name, found in runs.items()
     }
@@ -88,6 +90,11 @@ def measure(cases: dict[Any, Case], repeats: int) -> dict[Any, Run]:
 def remove(*paths: Path | str) -> None:
     for path in map(Path, paths):
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def evict(path: Path | str) -> None:
+    with open(path, "rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def configure(files: Path | str, tokenizer: str = "gpt2", split: dict[str, Any] | None = None, **corpus: Any) -> None:

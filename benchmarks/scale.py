@@ -9,7 +9,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measuring import BIN, BUILD, CORES, STAGE, Case, Row, cold, configure, materialize, measure, remove, require, run
+from measuring import (
+    BIN,
+    BUILD,
+    CORES,
+    STAGE,
+    Case,
+    Row,
+    cold,
+    configure,
+    evict,
+    materialize,
+    measure,
+    remove,
+    require,
+    run,
+)
 from setting import Setting
 
 
@@ -64,10 +79,6 @@ def lookups(setting: Setting) -> Iterator[Row]:
     prefix = setting.made("index") / "p"
     sample = ["corpus-assets", "sample", "--flavor", "core", "--split", "1"]
 
-    def evict() -> None:
-        with open(f"{prefix}.idx", "rb") as index:
-            os.posix_fadvise(index.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
     def blend(count: int) -> Case:
         paths = [word for number in range(count) for word in ((number + 1) ** 0.5, prefix)]
         wanted = "--train-samples", 10**8 + 1, "--sample-id-range", 10**8, 10**8 + 1
@@ -79,7 +90,9 @@ def lookups(setting: Setting) -> Iterator[Row]:
         "`--help`": Case(["corpus-assets", "--help"]),
         "`status` on the demo": Case(["corpus-assets", "status"]),
         "`sample` on the demo": Case([*sample, "--data-path", "data/demo/latest/train", *step, 100]),
-        "index": Case([*sample, "--data-path", prefix, *step, 4_000_000, "--print-tokens"], evict),
+        "index": Case(
+            [*sample, "--data-path", prefix, *step, 4_000_000, "--print-tokens"], lambda: evict(f"{prefix}.idx")
+        ),
         3: blend(3),
         30: blend(30),
     }
