@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user."""
 
+import errno
+import os
 from pathlib import Path
 
 from corpus_assets.display import redact
@@ -26,6 +28,13 @@ class DamagedResult(CorpusError):
 
     def __str__(self) -> str:
         return f"{self.folder}: this stored result does not match its hash, even when made again. Check the disk."
+
+
+def explained(error: BaseException) -> str:
+    """Each library words a full disk in its own way, and none says what to do."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{os.strerror(error.errno)}. Make room on the disk that the output goes to, then run again."
+    return str(error)
 
 
 def refuse_newer(what: Path, found: int, supported: int) -> None:

@@ -13,7 +13,7 @@ from corpus_assets.build.progress import Progress, Stage
 from corpus_assets.build.project import Project
 from corpus_assets.config import Config
 from corpus_assets.display import printable, size
-from corpus_assets.errors import CorpusError, TransferError
+from corpus_assets.errors import CorpusError, TransferError, explained
 
 # Each line is a write to Dagster's event log.
 LOG_EVERY_SECONDS = 10
@@ -54,5 +54,5 @@ class Builds:
                 yield builder
         except (CorpusError, OSError) as error:
             self.failure = error
-            message = printable(str(error), keep_lines=True)
+            message = printable(explained(error), keep_lines=True)
             raise dg.Failure(message, allow_retries=isinstance(error, TransferError)) from None

@@ -11,7 +11,7 @@ from corpus_assets.build.recipe import Recipe
 from corpus_assets.build.shard import TokenizedShard
 from corpus_assets.build.store import Draft, Facts, Result, Store
 from corpus_assets.display import counted, size
-from corpus_assets.errors import CorpusError, DamagedResult
+from corpus_assets.errors import CorpusError, DamagedResult, explained
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.files import SourceFile
 from corpus_assets.sources.options import bad_record
@@ -154,9 +154,11 @@ class ShardStage:
                 self._refuse_bad_records(corpus, file, result)
             except (CorpusError, OSError) as failure:
                 failures.append(failure)
-                is_new = str(failure) not in map(str, failures[:-1])
+                is_new = explained(failure) not in map(explained, failures[:-1])
                 if is_new and len(files) > 1 and not isinstance(failure, DamagedResult):
-                    progress.say(f"{failure} Going on with the other files.", warning=True)
+                    progress.say(
+                        f"{explained(failure).removesuffix('.')}. Going on with the other files.", warning=True
+                    )
                 continue
             if raw:
                 self._downloads[file.content] = raw

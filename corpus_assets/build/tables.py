@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -89,7 +90,7 @@ class Piece:
         row = position = 0
         left = self.documents
         with (
-            pa.OSFile(str(result.checked(TABLE))) as source,
+            _opened(result.checked(TABLE), result.files[TABLE][0]) as source,
             BulkReader(result.folder / TOKENS) if "tokens" in columns else nullcontext() as reader,
         ):
             table = pa.ipc.open_file(source, options=options)
@@ -128,6 +129,11 @@ class Piece:
         if "source" in columns and self.shard.file.label is not None:
             found["source"] = repeated(self.shard.file.label, len(sizes))
         return pa.RecordBatch.from_arrays([*found.values()], [*found])
+
+
+def _opened(path: Path, size: int) -> pa.NativeFile:
+    # Arrow reads a file through its I/O threads, and for a small one that takes longer than the reading.
+    return pa.BufferReader(path.read_bytes()) if size < 1 << 20 else pa.OSFile(str(path))
 
 
 def cut_to(batch: pa.RecordBatch, sizes: Array, like: TokenizedShard) -> pa.RecordBatch:

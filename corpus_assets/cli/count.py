@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from corpus_assets.cli.options import add_workers, positive, tokenizer_setting
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import note, show, show_table
-from corpus_assets.display import counted, size
+from corpus_assets.display import counted, quoted, size
 from corpus_assets.errors import CorpusError
 from corpus_assets.reports.tables import MOST_LABELS, Table, bytes_per_token, cell, dropped_table
 
@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--add-eos", action="store_true", help="count one more token per document")
     parser.add_argument("--ignore", action="append", default=[], metavar="GLOB", help="may be repeated")
     parser.add_argument("--text-field", default="text", metavar="FIELD")
-    parser.add_argument("--source-field", default="source", metavar="FIELD")
+    parser.add_argument("--source-field", metavar="FIELD", help="default: source")
     parser.add_argument("--on-bad-record", choices=("fail", "skip"), default="fail")
     parser.add_argument("--max-document-bytes", type=positive, metavar="N")
     parser.add_argument("--output-file", type=Path, metavar="FILE", help="a YAML file to add the counts to")
@@ -55,13 +55,18 @@ def run(arguments: Namespace) -> None:
     )
     options = ReadOptions(
         text_field=arguments.text_field,
-        source_field=arguments.source_field,
+        source_field=arguments.source_field or "source",
         skip_bad_records=arguments.on_bad_record == "skip",
         max_document_bytes=min(arguments.max_document_bytes or DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT),
         absent_is_empty=True,
     )
     with ExitStack() as stack:
-        encoders = [Encoder(stack.enter_context(temporary_tokenizer(tokenizer_setting(name)))) for name in names]
+        encoders = []
+        for name in names:
+            tokenizer = stack.enter_context(temporary_tokenizer(tokenizer_setting(name)))
+            if arguments.add_bos and tokenizer.bos_id is None:
+                note(f"warning: {name} names no BOS token. --add-bos counts one per document all the same.")
+            encoders.append(Encoder(tokenizer))
         pool = stack.enter_context(Pool(arguments.workers or usable_cores(), stack.enter_context(progress_bar())))
         started = time.monotonic()
         counts = count_files(pool, files, options, encoders, arguments.add_bos + arguments.add_eos)
@@ -69,6 +74,8 @@ def run(arguments: Namespace) -> None:
     _show(names, counts, seconds)
     for name, encoder in zip(names, encoders, strict=True):
         show(f"  {name}: {encoder.engine}" + f", because {encoder.why_not_fast}" * bool(encoder.why_not_fast))
+    if arguments.source_field and not any(label is not None for label in counts.totals[0].by_label):
+        note(f"warning: no document has a label in {quoted([arguments.source_field])}. Check --source-field.")
     for file in counts.files:
         for row, cause in file.tally.bad_records:
             note(f"warning: skipped {file.file.where(row)}: {cause}.")

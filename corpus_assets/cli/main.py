@@ -9,21 +9,24 @@ from collections.abc import Sequence
 from corpus_assets import __version__
 from corpus_assets.cli import build, count, gc, init, merge, preprocess, sample, status, verify
 from corpus_assets.cli.terminal import note
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, explained
 from corpus_assets.machine import tune_interpreter
 
 COMMANDS = (init, build, status, count, sample, verify, gc, preprocess, merge)
 FLAGS_FOR_KEYS = {
     count.run: {
         "set on_bad_record: skip": "add --on-bad-record skip",
-        "text_field in corpora.yaml": "--text-field",
-        "max_document_bytes": "--max-document-bytes",
+        "Set text_field in corpora.yaml": "Set --text-field",
+        "Set text_field to": "Set --text-field to",
+        "raise max_document_bytes": "raise --max-document-bytes",
     },
     preprocess.run: {
         "set on_bad_record: skip": "add --on-bad-record skip",
-        "text_field in corpora.yaml": "--json-keys",
+        "Set text_field in corpora.yaml": "Set --json-keys",
+        "Set text_field to": "Set --json-keys to",
         "raise max_document_bytes": "use `build`, where max_document_bytes raises the limit",
-        "eod_token": "--eod-token",
+        "Set eod_token": "Set --eod-token",
+        'eod_token "': '--eod-token "',
         "set eod: none": "drop --append-eod",
     },
 }
@@ -57,7 +60,7 @@ def run(words: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (CorpusError, OSError) as error:
-        message = str(error)
+        message = explained(error)
         # Errors name the config's keys, and a command without a config has flags for them.
         for key, flag in FLAGS_FOR_KEYS.get(arguments.command, {}).items():
             message = message.replace(key, flag)

@@ -107,6 +107,15 @@ def test_a_write_that_the_disk_refuses_fails_plainly_and_loses_nothing(space, li
     assert space.published() == expected
 
 
+def test_a_full_disk_says_what_to_do(space, monkeypatch):
+    write_corpus(space)
+    with open("/dev/full", "wb") as full:
+        monkeypatch.setattr(os, "pwrite", lambda _, data, offset: os.write(full.fileno(), data))
+        lines = space.cli("build", status=1).err.splitlines()
+    advice = "No space left on device. Make room on the disk that the output goes to, then run again."
+    assert lines[2:] == [f"warning: {advice} Going on with the other files.", f"error: {advice}"]
+
+
 def test_everything_is_on_the_disk_before_latest_moves(space, monkeypatch):
     write_corpus(space)
     synced, fsync = set(), os.fsync

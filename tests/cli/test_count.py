@@ -83,6 +83,21 @@ def test_nothing_is_counted_quietly_wrong(space, flags, message):
     assert message in space.cli("count", "a.jsonl", "--tokenizer", "bytes", *flags, status=1).err
 
 
+def test_a_label_or_bos_that_is_asked_for_and_missing_is_named(space):
+    space.write("a.jsonl", [{"text": "a", "meta": {"site": "x"}}])
+    words = "count", "a.jsonl", "--add-bos", "--tokenizer"
+    assert space.cli(*words, "bytes").err == space.cli(*words, "bytes", "--source-field", "meta.site").err == ""
+    assert 'no document has a label in "meta.sight"' in space.cli(*words, "bytes", "--source-field", "meta.sight").err
+    assert "names no BOS token" in space.cli(*words, references.model_file(references.T5, "spiece.model")).err
+
+
+def test_advice_names_flags_and_leaves_file_names_alone(space):
+    space.write("max_document_bytes.parquet", [{"text": 1}])
+    message = space.cli("count", "max_document_bytes.parquet", "--tokenizer", "bytes", status=1).err
+    assert message.startswith("error: max_document_bytes.parquet: ")
+    assert message.endswith("Set --text-field to one that is.\n")
+
+
 def test_skipped_lines_are_listed_and_labels_stay_text(space):
     space.write("a.jsonl", '{"text": "a", "source": "[bold]\\u001b[2J"}\noops\n')
     printed = space.cli("count", "a.jsonl", "--tokenizer", "bytes", "--on-bad-record", "skip")
