@@ -34,18 +34,13 @@ def write_export(
         recipe.tokenizer.vocab_size,
     )
     writer = ExportWriter(source, draft.folder)
-    match layout:
-        case "datatrove":
-            writer.datatrove()
-        case "olmo":
-            writer.olmo()
-        case _:
-            writer.llmc(layout)
+    writer.place_tokens(layout)
     starting_in = defaultdict(list)
     for copy in writer.copies:
         starting_in[copy.ranges[0][0].prefix.parent].append(copy)
     calls = [(pair, starting_in[pair.folder]) for pair in pairs if pair.reused or starting_in[pair.folder]]
-    for hashes in (writer.linked, *pool.run(_copy_and_check, calls)):
+    copied, _ = pool.side_by_side([lambda: pool.run(_copy_and_check, calls), lambda: writer.write_indexes(layout)])
+    for hashes in (writer.linked, *(copied or ())):
         draft.hashes |= {str(path.relative_to(draft.folder)): hash for path, hash in hashes.items()}
     return {"documents": selection.documents, "tokens": selection.tokens}
 

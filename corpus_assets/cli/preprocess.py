@@ -78,8 +78,8 @@ def run(arguments: Namespace) -> None:
         )
         config.lock, config.cluster = folder / LOCK_NAME, arguments.cluster or config.cluster
         with open_builder(Project(config, names_keys=False), progress) as builder:
-            selections = {name: builder.selection(name, "input") for name in keys}
             pairs = {name: builder.pairs(name, "input")["input"] for name in keys}
+            selections = {name: builder.selection(name, "input") for name in keys}
         for name, target in targets.items():
             move_pair(pairs[name].folder / PAIR, target)
     for name, selection in selections.items():

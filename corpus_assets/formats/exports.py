@@ -59,12 +59,27 @@ class Copy:
 
 
 class ExportWriter:
-    """Writes the small files of a layout at once, and leaves its `copies` for the caller to run."""
+    """`place_tokens` links what it can and leaves `copies` for the caller, to run beside `write_indexes`."""
 
     def __init__(self, source: Exported, folder: Path) -> None:
         self._source, self._folder = source, folder
+        self._bare: list[Path] = []
         self.copies: list[Copy] = []
         self.linked: dict[Path, str] = {}
+
+    def place_tokens(self, layout: str) -> None:
+        if layout in LLMC_VARIANTS:
+            self.llmc(layout)
+            return
+        for number in range(len(self._source.pairs)):
+            name = f"{number:03}_{self._source.split}.ds" if layout == "datatrove" else f"part-{number:03}-00000.npy"
+            self._bare.append(self._bare_tokens(number, name))
+
+    def write_indexes(self, layout: str) -> None:
+        if layout == "datatrove":
+            self._datatrove()
+        elif layout == "olmo":
+            self._olmo()
 
     def llmc(self, variant: str, shard_tokens: int = LLMC_SHARD_TOKENS) -> None:
         magic, version, dtype = LLMC_VARIANTS[variant]
@@ -83,23 +98,21 @@ class ExportWriter:
             target = self._folder / f"{source.corpus}_{source.split}_{number:06}.bin"
             self.copies.append(Copy(target, header.tobytes(), ranges, dtype))
 
-    def datatrove(self) -> None:
+    def _datatrove(self) -> None:
         """`.ds` is bare tokens, `.ds.index` each document's end in tokens as uint64, `.ds.metadata` three lines."""
         source = self._source
-        for number, pair in enumerate(source.pairs):
-            target = self._bare_tokens(number, f"{number:03}_{source.split}.ds")
+        for target, pair in zip(self._bare, source.pairs, strict=True):
             with open(f"{target}.index", "wb") as index:
                 index.writelines(ends.astype("<u8").data for _, ends in _token_ranges(pair))
             width, tokens = np.dtype(source.narrowest_dtype).itemsize, pair.tokens.count
             Path(f"{target}.metadata").write_text(f"{source.tokenizer_name}|{width}\n{tokens}\n{_metric(tokens)}T")
 
-    def olmo(self) -> None:
+    def _olmo(self) -> None:
         """`.npy` is bare tokens, with no NumPy header. `.csv.gz` has start, end, id, file, and line from 1."""
         with pq.ParquetFile(self._source.documents) as parquet:
             origins = parquet.iter_batches(columns=["id", "file", "row"], use_threads=False)
             waiting = next(origins)
-            for number, pair in enumerate(self._source.pairs):
-                target = self._bare_tokens(number, f"part-{number:03}-00000.npy")
+            for target, pair in zip(self._bare, self._source.pairs, strict=True):
                 with gzip.GzipFile(target.with_suffix(".csv.gz"), "wb", compresslevel=1, mtime=0) as file:
                     for starts, ends in _token_ranges(pair):
                         while len(waiting) < len(starts):
