@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from corpus_assets.build.pool import Pool
 from corpus_assets.build.project import Project
-from corpus_assets.build.shard import TokenizedShard
 from corpus_assets.build.shard_stage import ShardStage
 from corpus_assets.sources.files import SourceFile
 
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from corpus_assets.build.streamed import StreamedBin
 
 # A smaller shard's merge is mostly Python, which would only compete with the tokenizing.
-SMALLEST_SHARD_TOKENS = 1_000_000
+SMALLEST_FILE_BYTES = 1_000_000
 
 
 class HeadStart:
@@ -31,13 +30,9 @@ class HeadStart:
         self._bin: StreamedBin | None = None
         self._writes: list[Future[None]] = []
 
-    def notice(self, shard: TokenizedShard) -> None:
+    def notice(self, corpus: str, new: SourceFile) -> None:
         """Only a new shard sets this going: if all were in the store, the pair may be there too."""
-        if (
-            shard.result.reused
-            or shard.tokens < SMALLEST_SHARD_TOKENS
-            or (shard.corpus, shard.file.name) not in self._names
-        ):
+        if new.size < SMALLEST_FILE_BYTES or (corpus, new.name) not in self._names:
             return
         from corpus_assets.build.streamed import StreamedBin
         from corpus_assets.build.tables import Piece

@@ -86,8 +86,8 @@ class ShardStage:
         self._hashes: dict[str, str] = {}
         self._downloads: dict[str | None, Result] = {}
         self._announced: set[str] = set()
-        self.watchers: list[Callable[[TokenizedShard], None]] = []
-        """Told of each shard that a job returns."""
+        self.watchers: list[Callable[[str, SourceFile], None]] = []
+        """Told of each file that this run has tokenized, and ahead of time of the first that follows finished ones."""
 
     def find(self, corpus: str, file: SourceFile) -> TokenizedShard | None:
         """Looks in the store without reading the file."""
@@ -135,6 +135,11 @@ class ShardStage:
                 self._drop_download(corpus, file)
             else:
                 missing.append(file)
+        if self.watchers and missing and missing[0] is not files[0]:
+            # It may only have been touched.
+            self.hash(missing[:1])
+            if not self.find(corpus, missing[0]):
+                self._tell(corpus, missing[0])
         if missing:
             self._tokenize(corpus, missing)
         return [self._found[corpus, file.name] for file in files]
@@ -166,8 +171,8 @@ class ShardStage:
                     progress.reach("download", file.name, file.size)
             progress.reach("tokenize", file.name, file.size)
             self._keep(corpus, file, content, result)
-            for watcher in self.watchers:
-                watcher(self._found[corpus, file.name])
+            if not result.reused:
+                self._tell(corpus, file)
             self._announce_engine(corpus, result)
             self._warn_of_losses(file, result)
             self._drop_download(corpus, file)
@@ -175,6 +180,10 @@ class ShardStage:
             raise CorpusError("\n".join(sorted({str(failure) for failure in failures})))
         if failures:
             raise failures[0]
+
+    def _tell(self, corpus: str, file: SourceFile) -> None:
+        for watcher in self.watchers:
+            watcher(corpus, file)
 
     def _keep(self, corpus: str, file: SourceFile, content: str, result: Result) -> None:
         recipe = self._project.recipe(corpus)

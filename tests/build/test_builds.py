@@ -78,7 +78,7 @@ def test_no_byte_depends_on_workers_or_batch_size(space, monkeypatch):
 
 
 def test_a_merge_begun_while_tokenizing_gives_the_same_pair_and_passes_over_no_damage(space, monkeypatch):
-    monkeypatch.setattr(head_start, "SMALLEST_SHARD_TOKENS", 0)
+    monkeypatch.setattr(head_start, "SMALLEST_FILE_BYTES", 0)
     shards = [sentences(0 if number in (0, 3) else 300, number) for number in range(12)]
     for number, texts in enumerate(shards):
         space.write(f"in/{number}.jsonl", texts)
@@ -94,6 +94,26 @@ def test_a_merge_begun_while_tokenizing_gives_the_same_pair_and_passes_over_no_d
     space.build()
     assert space.texts() == [text for texts in shards for text in texts]
     assert [*(space.store / "tmp").iterdir()] == []
+
+
+def test_finished_shards_are_merged_ahead_of_a_new_one_but_not_of_a_touched_one(space, monkeypatch):
+    monkeypatch.setattr(head_start, "SMALLEST_FILE_BYTES", 0)
+    space.write("in/0.jsonl", ["a"])
+    space.write("in/1.jsonl", ["b"])
+    space.configure()
+    space.build()
+    finished, notice = [], head_start.HeadStart.notice
+
+    def noting_finished(*arguments):
+        finished.append(len([*space.store.glob("tokens/*")]))
+        notice(*arguments)
+
+    monkeypatch.setattr(head_start.HeadStart, "notice", noting_finished)
+    (space.folder / "in/1.jsonl").touch()
+    assert (space.build().reused, finished) == (True, [])
+    space.write("in/2.jsonl", ["c"])
+    space.build()
+    assert (space.texts(), finished) == (["a", "b", "c"], [2, 3])
 
 
 def test_every_row_is_written_or_dropped_for_a_reason(space):
