@@ -126,7 +126,7 @@ class SplitConfig(Section):
     ignore: Annotated[tuple[Text, ...], OneOrMore] = ()
     holdout: Holdout | None = None
     mix: tuple[Ingredient, ...] = ()
-    exclude: Annotated[tuple[Name, ...], OneOrMore] = ()
+    exclude: Annotated[tuple[Text, ...], OneOrMore] = ()
     dedup: bool = False
     shuffle: Annotated[Whole, Field(lt=2**32)] | None = None
     max_tokens: Count | None = None
@@ -140,7 +140,8 @@ class SplitConfig(Section):
         if self.ignore and not self.files:
             raise ValueError('"ignore" goes with "files"')
         if self.mix and (self.max_tokens is None or self.max_documents):
-            raise ValueError('a mix takes its budget from "max_tokens", and no "max_documents"')
+            advice = 'Remove "max_documents".' if self.max_documents else "Add that key."
+            raise ValueError(f'a mix takes its budget from "max_tokens". {advice}')
         return self
 
 
@@ -204,7 +205,7 @@ class CorpusConfig(Section):
             for key, others in (("exclude", split.exclude), ("holdout.from", [self.owner(name)])):
                 if unknown := [other for other in others if other not in self.splits]:
                     raise ValueError(
-                        f"splits.{name}.{key} names {quoted(unknown)}; the splits are {quoted([*self.splits])}"
+                        f"splits.{name}.{key} names {quoted(unknown)}; this corpus has {quoted([*self.splits])}"
                     )
             if split.holdout and not self.splits[split.holdout.origin].files:
                 raise ValueError(f'splits.{name}.holdout.from must name a split that has "files"')
@@ -249,7 +250,8 @@ def _refuse_cycle(key: str, edges: dict[str, list[str]]) -> None:
 class Config:
     """Settings, and the folder that their relative paths start from."""
 
-    def __init__(self, settings: Settings, folder: Path) -> None:
+    def __init__(self, settings: Settings, folder: Path, *, is_demo: bool = False) -> None:
+        self.is_demo = is_demo
         self.corpora = settings.corpora
         self.folder = folder
         self.lock = folder / LOCK_NAME
@@ -271,7 +273,7 @@ def load_config(given: Path | None = None) -> Config:
     """The demo stands in only when no file is named and there is no `./corpora.yaml`."""
     path = config_path(given)
     is_demo = not (given or os.environ.get(CONFIG_VARIABLE) or os.path.lexists(path))
-    return Config(_read_settings(RECIPES / "demo.yaml" if is_demo else path), path.parent)
+    return Config(_read_settings(RECIPES / "demo.yaml" if is_demo else path), path.parent, is_demo=is_demo)
 
 
 def parse_tokenizer(text: str) -> str | VocabAndMerges | RankFile:

@@ -26,7 +26,7 @@ MIX = GOOD + "  m:\n    splits:\n      train: {mix: [{from: c/train, weight: 1}]
         (GOOD.replace("bytes", "{vocab: v.json}"), 'corpora.c.tokenizer: the key "merges" is missing'),
         (GOOD.replace("bytes", "{ranks: r}"), 'corpora.c.tokenizer: the key "pattern" is missing'),
         (GOOD.replace("train", "../up"), "a name starts with a letter or digit"),
-        (GOOD + "        exclude: [val]\n", 'splits.train.exclude names "val"; the splits are "train"'),
+        (GOOD + "        exclude: [val]\n", 'splits.train.exclude names "val"; this corpus has "train"'),
         (GOOD + "        exclude: [val]\n      val: {files: v, exclude: train}\n", "cycle: train → val → train"),
         (GOOD + "        holdout: {from: train, fraction: 0.1}\n", 'exactly one of "files", "holdout" and "mix"'),
         (GOOD + "".join(f"      {s}: {{holdout: {{from: train, fraction: 0.5}}}}\n" for s in "ab"), "sum to under 1"),

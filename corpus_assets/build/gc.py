@@ -48,6 +48,11 @@ def collect_garbage(
         results = [
             path for kind in KINDS for path in (store.root / kind).iterdir() if f"{kind}/{path.name}" not in wanted
         ]
+        if project.config.is_demo and any(path.parent.name in ("raw", "tokens") for path in results):
+            raise CorpusError(
+                f"Nothing was removed: there is no corpora.yaml here, and {store.root} holds shards that are not the "
+                "demo's. Name their config with --config."
+            )
         paths = {"result": results, "leftover": [*_leftovers(project)], "build": [*_old_builds(project, keep_builds)]}
         holding_sources = _source_folders(project)
         paths = {kind: sorted(p for p in found if p.resolve() not in holding_sources) for kind, found in paths.items()}

@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--keep",
         type=positive,
         metavar="N",
-        help="also remove all but the N latest builds of each corpus",
+        help="also remove all but the N latest builds of each corpus in the config",
     )
     parser.add_argument("--dry-run", action="store_true", help="list what would be removed, and remove nothing")
     add_config(parser)

@@ -69,6 +69,16 @@ def test_nothing_goes_while_a_corpus_cannot_be_listed(space, three_builds):
     assert files(space) == before
 
 
+def test_a_forgotten_config_costs_no_unpublished_shard(space):
+    space.write("in/a.jsonl", ["a"])
+    space.configure()
+    with space.builder() as builder:
+        builder.selection("c", "train")
+    os.rename("corpora.yaml", "mine.yaml")
+    assert "Name their config with --config" in space.cli("gc", status=1).err
+    assert len([*space.store.glob("tokens/*")]) == 1
+
+
 def test_gc_waits_for_a_running_build(space, three_builds):
     with space.builder() as builder, builder.store.scratch() as draft:
         process = space.start("corpus-assets", "gc")
