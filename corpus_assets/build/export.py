@@ -37,8 +37,8 @@ def write_export(
     writer.place_tokens(layout)
     starting_in = defaultdict(list)
     for copy in writer.copies:
-        starting_in[copy.ranges[0][0].prefix.parent].append(copy)
-    calls = [(pair, starting_in[pair.folder]) for pair in pairs if pair.reused or starting_in[pair.folder]]
+        starting_in[copy.first_pair].append(copy)
+    calls = [(pair, starting_in[n]) for n, pair in enumerate(pairs) if pair.reused or starting_in[n]]
     copied, _ = pool.side_by_side([lambda: pool.run(_copy_and_check, calls), lambda: writer.write_indexes(layout)])
     for hashes in (writer.linked, *(copied or ())):
         draft.hashes |= {str(path.relative_to(draft.folder)): hash for path, hash in hashes.items()}
@@ -53,8 +53,7 @@ def _copy_and_check(pool: Pool, pair: Result, copies: list[Copy]) -> dict[Path, 
     def read(path: Path, start: int, stop: int) -> Iterator[Array]:
         for data in read_range(path, start, stop):
             pool.check()
-            if path == tokens:
-                hasher.update(data.data)
+            hasher.update(data.data)
             yield data
 
     with pool.write_turns:

@@ -174,6 +174,6 @@ def _by_offset(arguments: Namespace, prefixes: list[str]) -> Lookup:
     is_flat = Path(f"{prefix}.bin").exists() and not Path(f"{prefix}.idx").exists()
     pair = FlatFile(Path(prefix)) if is_flat else open_pair(prefix)
     windows = [(offset, pair.window(offset, arguments.seq_length + 1)) for offset in arguments.token_offset]
-    kind = "no index, so read as uint16 like nanoGPT does" if is_flat else pair.dtype
+    kind = pair.layout if isinstance(pair, FlatFile) else pair.dtype
     statement = f"{pair.prefix}.bin ({kind}): windows of {arguments.seq_length:,} + 1 tokens, of {len(pair.tokens):,}."
     return Lookup([pair], [statement], "offset", windows)

@@ -7,3 +7,8 @@ ITEM_SIZES = {"uint16": 2, "int32": 4}
 
 def dtype_for(vocab_size: int) -> str:
     return "uint16" if vocab_size < UINT16_VOCABULARY_LIMIT else "int32"
+
+
+def narrowest_dtype(vocab_size: int) -> str:
+    """As datatrove and OLMo choose it."""
+    return "uint16" if vocab_size <= 2**16 else "uint32"

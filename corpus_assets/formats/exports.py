@@ -1,5 +1,6 @@
 """The layouts of llm.c, datatrove and OLMo, written from a split's Megatron pairs."""
 
+import bisect
 import gzip
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -14,11 +15,9 @@ import pyarrow.parquet as pq
 
 from corpus_assets.arrays import Array, from_numpy
 from corpus_assets.bulk_io import BulkWriter, read_ahead, read_range
+from corpus_assets.formats import llmc
+from corpus_assets.formats.dtypes import narrowest_dtype
 from corpus_assets.formats.megatron import Index
-
-# An llm.c shard is a header of 256 int32 (magic, version, token count, zeros) and then the tokens.
-LLMC_VARIANTS = {"llmc": (20240520, 1, "uint16"), "llmc_llama3": (20240801, 7, "uint32")}
-LLMC_SHARD_TOKENS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Exported:
 
     @property
     def narrowest_dtype(self) -> str:
-        return "uint16" if self.vocab_size <= 2**16 else "uint32"
+        return narrowest_dtype(self.vocab_size)
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,17 @@ class Copy:
 
     target: Path
     header: bytes
+    first_pair: int
+    """The place in the split of the pair that it starts in. One stored pair may stand in several places."""
     ranges: list[tuple[Index, int, int]]
     dtype: str
 
-    def run(self, read: Callable[[Path, int, int], Iterator[Array]] = read_range) -> str:
+    def run(self, read_first: Callable[[Path, int, int], Iterator[Array]] = read_range) -> str:
         """Returns the file's hash."""
         with BulkWriter(self.target) as writer:
             writer.write(self.header)
-            for pair, start, stop in self.ranges:
+            for number, (pair, start, stop) in enumerate(self.ranges):
+                read = read_range if number else read_first
                 for data in read_ahead(read(pair.tokens.path, start * pair.width, stop * pair.width)):
                     is_as_wide = pair.width == np.dtype(self.dtype).itemsize
                     writer.write(data if is_as_wide else data.view(pair.dtype).astype(self.dtype))
@@ -68,7 +70,7 @@ class ExportWriter:
         self.linked: dict[Path, str] = {}
 
     def place_tokens(self, layout: str) -> None:
-        if layout in LLMC_VARIANTS:
+        if layout in llmc.VARIANTS:
             self.llmc(layout)
             return
         for number in range(len(self._source.pairs)):
@@ -81,22 +83,20 @@ class ExportWriter:
         elif layout == "olmo":
             self._olmo()
 
-    def llmc(self, variant: str, shard_tokens: int = LLMC_SHARD_TOKENS) -> None:
-        magic, version, dtype = LLMC_VARIANTS[variant]
+    def llmc(self, variant: str, shard_tokens: int = llmc.SHARD_TOKENS) -> None:
         source = self._source
         starts = np.cumsum([0] + [pair.tokens.count for pair in source.pairs]).tolist()
         # In llm.c's own datasets shard 0 is the validation shard.
         for number, start in enumerate(range(0, starts[-1], shard_tokens), source.split == "train"):
             stop = min(start + shard_tokens, starts[-1])
-            header = np.zeros(256, "<i4")
-            header[:3] = magic, version, stop - start
             ranges = [
                 (pair, max(start - first, 0), min(stop - first, pair.tokens.count))
                 for pair, first in zip(source.pairs, starts, strict=False)
                 if first < stop and first + pair.tokens.count > start
             ]
             target = self._folder / f"{source.corpus}_{source.split}_{number:06}.bin"
-            self.copies.append(Copy(target, header.tobytes(), ranges, dtype))
+            header, dtype = llmc.header(variant, stop - start), llmc.VARIANTS[variant][2]
+            self.copies.append(Copy(target, header, bisect.bisect_right(starts, start) - 1, ranges, dtype))
 
     def _datatrove(self) -> None:
         """`.ds` is bare tokens, `.ds.index` each document's end in tokens as uint64, `.ds.metadata` three lines."""
@@ -134,7 +134,7 @@ class ExportWriter:
             os.link(pair.tokens.path, target)
             self.linked[target] = source.pair_hashes[number]
         else:
-            self.copies.append(Copy(target, b"", [(pair, 0, pair.tokens.count)], source.narrowest_dtype))
+            self.copies.append(Copy(target, b"", number, [(pair, 0, pair.tokens.count)], source.narrowest_dtype))
         return target
 
 

@@ -4,6 +4,9 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from corpus_assets.formats import llmc
+from corpus_assets.formats.dtypes import narrowest_dtype
+
 _ROLES = {"train": ("train",), "valid": ("val", "valid", "validation", "dev"), "test": ("test",)}
 # What nanoGPT takes the vocabulary to be when there is no meta.pkl.
 _NANOGPT_VOCABULARY = 50_304
@@ -11,7 +14,7 @@ _NANOGPT_VOCABULARY = 50_304
 
 def trainer_lines(manifest: dict[str, Any], folder: Path) -> dict[str, str]:
     """Each line under its caption."""
-    splits = manifest["splits"]
+    splits, size = manifest["splits"], manifest["tokenizer"]["vocab_size"]
 
     def paths(split: str) -> str:
         pairs = splits[split]["pairs"]
@@ -27,7 +30,9 @@ def trainer_lines(manifest: dict[str, Any], folder: Path) -> dict[str, str]:
             caption = "Megatron" if len(splits) == 1 else f"Megatron, {name} only"
             lines[caption] = f"--data-path {paths(name)} --split 100,0,0"
     if manifest["dtype"] == "uint16" and {"train.bin", "val.bin"} <= manifest["outputs"].keys():
-        size = manifest["tokenizer"]["vocab_size"]
         caption = "nanoGPT" if size <= _NANOGPT_VOCABULARY else f"nanoGPT, with its vocab_size raised to {size:,}"
         lines[caption] = f"python train.py {shlex.quote(f'--dataset={folder}')}"
+    for layout in manifest["recipe"]["export"]:
+        dtype = llmc.VARIANTS[layout][2] if layout in llmc.VARIANTS else narrowest_dtype(size)
+        lines[f"Export {layout}, {dtype}"] = shlex.quote(str(folder / layout))
     return lines

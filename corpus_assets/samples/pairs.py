@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats import llmc
 from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, documents_name, is_in_build, read_manifest
 from corpus_assets.formats.megatron import Column, Integers, bin_path, read_index
 from corpus_assets.tokenization.reference import load_reference
@@ -133,14 +134,20 @@ class Pair:
 
 
 class FlatFile(Pair):
-    """A `.bin` of uint16 without an index, as nanoGPT's own scripts write. It reads as one document."""
+    """A `.bin` without an index: one of llm.c's shards, or bare uint16 as for nanoGPT. It reads as one document."""
 
     has_documents = False
 
     def __init__(self, prefix: Path) -> None:
         path = bin_path(prefix)
-        self.prefix, self.build, self.dtype = prefix, None, "uint16"
-        self.tokens = Column(path, 0, self.dtype, path.stat().st_size // 2).mapped()
+        header_dtype = llmc.dtype_of(path)
+        self.prefix, self.build, self.dtype = prefix, None, header_dtype or "uint16"
+        self.layout = (
+            f"{self.dtype}, after llm.c's header" if header_dtype else "no index, so read as uint16 like nanoGPT does"
+        )
+        start = llmc.HEADER_BYTES if header_dtype else 0
+        count = (path.stat().st_size - start) // np.dtype(self.dtype).itemsize
+        self.tokens = Column(path, start, self.dtype, count).mapped()
         self.sizes, self._offsets, self._boundaries = np.array([len(self.tokens)]), np.zeros(1, np.int64), np.arange(2)
 
 
@@ -212,4 +219,7 @@ def open_pair(prefix: str | os.PathLike[str]) -> Pair:
         build = Build(path.parent)
         if path.name in build.prefixes:
             return build.pair(path.name)
+        if path.name in build.splits:
+            prefixes = ", ".join(pair["prefix"] for pair in build.manifest["splits"][path.name]["pairs"][:3])
+            raise CorpusError(f"{path} is a split of numbered pairs ({prefixes}). Name the pairs.")
     return Pair(path)

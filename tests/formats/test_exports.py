@@ -1,5 +1,6 @@
 import csv
 import gzip
+import json
 
 import numpy as np
 import pytest
@@ -75,6 +76,29 @@ def test_llmc_files_that_start_within_a_stored_pair_leave_it_sound(space, monkey
     shards = [np.fromfile(path, "<u2", offset=1024).tolist() for path in sorted(space.latest.glob("llmc/*"))]
     assert shards == [[*b"abcd", EOD, *b"ef"], [*b"gh", EOD, *b"ijkl"], [EOD, *b"mnop", EOD]]
     space.cli("verify")
+
+
+@pytest.mark.parametrize("shard_tokens", [3, 100])
+def test_a_pair_that_stands_twice_in_a_split_is_exported_twice(space, monkeypatch, shard_tokens):
+    monkeypatch.setattr(ExportWriter.llmc, "__defaults__", (shard_tokens,))
+    for name in "abc":
+        space.write(f"in/{name}.jsonl", ["abcd"])
+    space.configure({"train": {"files": "in/*", "max_file_tokens": 5}}, export="llmc")
+    space.build()
+    shards = [np.fromfile(path, "<u2", offset=1024) for path in sorted(space.latest.glob("llmc/*"))]
+    assert np.concatenate(shards).tolist() == [*b"abcd", EOD] * 3
+
+
+def test_each_export_is_named_with_its_width_and_llmc_shards_can_be_looked_into(space):
+    space.write("in/a.jsonl", ["abcd"])
+    space.configure(export=["llmc", "llmc_llama3", "olmo"])
+    printed, folder = space.cli("build").out, space.latest.resolve()
+    for layout, dtype in (("llmc", "uint16"), ("llmc_llama3", "uint32"), ("olmo", "uint16")):
+        assert f"Export {layout}, {dtype}: {folder / layout}\n" in printed
+    nemo = space.write("nemo.bin", np.array([278895051, 1, 4, 4, *[0] * 252, *b"abcd"], "<i4").tobytes())
+    for shard in (folder / "llmc/c_train_000001.bin", folder / "llmc_llama3/c_train_000001.bin", nemo):
+        flags = "--token-offset", 1, "--seq-length", 2, "--tokenizer", "bytes", "--json"
+        assert json.loads(space.cli("sample", "--data-path", shard, *flags).out)["text"] == "bcd"
 
 
 def test_llmc_shards_cut_across_documents_and_pairs(tmp_path):
