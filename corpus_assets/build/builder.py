@@ -174,7 +174,7 @@ class Builder:
                 files = project.corpus(name).files[config.owner(split)]
                 certain.setdefault(name, {})[config.owner(split)] = files
                 if config.splits[split].shuffle is not None and not all(self.shards.find(name, f) for f in files):
-                    self.pool.progress.say(f"{name}/{split} is shuffled, so it needs every shard, whatever its cap.")
+                    self.pool.progress.say(f"{name}/{split} is shuffled, so it needs every shard.")
         for name, lists in certain.items():
             self.shards.build(name, [file for files in lists.values() for file in files])
         return {split: self.selections.selection(corpus, split) for split in splits}

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from corpus_assets.build.pool import Pool
 from corpus_assets.build.progress import Progress
 from corpus_assets.disk import replacing
+from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import hash_file, key_of
 from corpus_assets.sources.redaction import public_url
@@ -56,7 +57,7 @@ class ClusterPool(Pool):
         try:
             import distributed
         except ImportError:
-            raise CorpusError('"cluster" needs Dask. In the checkout, run: pip install ".[cluster]"') from None
+            raise CorpusError('"cluster" needs Dask. In the checkout, run: pip install -e ".[cluster]"') from None
         where = f"The cluster at {public_url(self._address)}"
         try:
             self._client = self._client or distributed.Client(
@@ -80,7 +81,7 @@ class ClusterPool(Pool):
             if reply
         ]:
             raise CorpusError("\n".join(objections))
-        self.progress.say(f"{where} has {len(replies)} workers.")
+        self.progress.say(f"{where} has {counted(len(replies), 'worker')}.")
         self._executor = self._client.get_executor(pure=False)
 
 

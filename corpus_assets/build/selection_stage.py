@@ -45,7 +45,9 @@ class SelectionStage:
                 dropped = ", ".join(f"{count:,} {reason}" for reason, count in selection.dropped.items())
                 with self._project.naming(f"{corpus}.splits.{split}"):
                     why = f"dropped: {dropped}" if dropped else "the files have no rows"
-                    raise CorpusError(f"there are no documents with tokens ({why}). Check the files and options.")
+                    is_unlucky = config.splits[split].holdout and "holdout" in selection.dropped
+                    advice = "Raise its fraction, or add documents" if is_unlucky else "Check the files and options"
+                    raise CorpusError(f"there are no documents with tokens ({why}). {advice}.")
             self._selections[corpus, split] = selection
         return self._selections[corpus, split]
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from corpus_assets.build.fingerprints import changed, fingerprint, known_hash, refuse_change
@@ -136,10 +137,11 @@ class ShardStage:
             else:
                 missing.append(file)
         if self.watchers and missing and missing[0] is not files[0]:
-            # It may only have been touched.
-            self.hash(missing[:1])
-            if not self.find(corpus, missing[0]):
-                self._tell(corpus, missing[0])
+            # It may only have been touched. If it cannot be read, tokenizing says so and goes on with the others.
+            with suppress(CorpusError, OSError):
+                self.hash(missing[:1])
+                if not self.find(corpus, missing[0]):
+                    self._tell(corpus, missing[0])
         if missing:
             self._tokenize(corpus, missing)
         return [self._found[corpus, file.name] for file in files]

@@ -183,7 +183,7 @@ def _overlap(manifest: Manifest) -> Check:
             findings.append(
                 f"{count:,} of the {split['documents']:,} documents in {name} ({count / split['documents']:.2%}) "
                 f"are also in {others}, such as {example['file']} row {example['row']:,}, which is "
-                f"{example['also_in']['file']} row {example['also_in']['row']:,}. Add `exclude: [{name}]` to {others}"
+                f'{example["also_in"]["file"]} row {example["also_in"]["row"]:,}. Add "exclude: [{name}]" to {others}'
             )
     if not compared:
         return Check("overlap", None, "there is no validation split")

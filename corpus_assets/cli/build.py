@@ -68,9 +68,9 @@ def _summarize(dataset: "Dataset", seconds: float) -> None:
     show(f"  {counted(len(plan.shards), 'shard')}: {made:,} tokenized, {len(plan.shards) - made:,} reused")
     show(f"  {counted(len(plan.selections), 'split')}: {merged} merged, {len(plan.selections) - merged} reused\n")
     show_table(splits_table(manifest))
-    for split in manifest["splits"].values():
+    for name, split in manifest["splits"].items():
         if "mixture" in split:
-            show()
+            show(f"\n  The mixture in {name}:")
             show_table(mixture_table(split))
     show(f"\n  Build: {plan.folder}\n  Report: {plan.folder / REPORT}")
     for caption, line in trainer_lines(manifest, plan.folder).items():

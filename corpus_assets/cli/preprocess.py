@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--merge", choices=("parallel", "serial"), help="accepted for Megatron's sake; the bytes are the same"
     )
+    parser.add_argument("--log-interval", metavar="N", help="accepted for Megatron's sake; a terminal shows a bar")
     add_workers(parser, cluster=True)
 
 
@@ -66,7 +67,7 @@ def run(arguments: Namespace) -> None:
         "splits": {"input": {"files": arguments.input, "max_documents": arguments.count}},
     }
     keys = {
-        re.sub(r"\W|^_", "x", key, flags=re.ASCII) + "_" * n: key
+        re.sub(r"\W|^_", "x", key, flags=re.ASCII) + f"-{n + 1}" * bool(n): key
         for n, key in enumerate(dict.fromkeys(arguments.json_keys))
     }
     targets = {name: Path(f"{arguments.output_prefix}_{key}_document") for name, key in keys.items()}

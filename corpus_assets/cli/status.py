@@ -59,7 +59,7 @@ def _show(name: str, status: dict[str, Any]) -> None:
             ]
             for s in status["shards"]
         ]
-        show_table(Table(["Shard", "Tokens", "Source"], rows, 3))
+        show_table(Table(["Shard", "Tokenizing", "Source"], rows, 3))
     more = status["undecided_download_bytes"]
     show(
         f"\n  To download: {size(status['download_bytes'])}"

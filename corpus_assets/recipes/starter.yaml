@@ -1,4 +1,5 @@
-# Relative paths start at this file. Build with `corpus-assets build`, or from Dagster with `dagster dev`.
+# Relative paths start at this file.
+# Build with `corpus-assets build`, or from the UI of `dagster dev -m corpus_assets.definitions`.
 output: data
 # workers: 32                      # cores in all, shared by concurrent runs; default: all that are usable
 # cluster: tcp://scheduler:8786    # send the work to a Dask cluster

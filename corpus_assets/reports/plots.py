@@ -35,12 +35,12 @@ def _histogram(title: str, counts: LengthCounts, whole: LengthCounts) -> Chart:
         title += f" ({empty:,} empty, not shown)"
     shown = whole.lengths[whole.lengths > 0]
     low, high = (int(shown[0]), int(shown[-1])) if len(shown) else (1, 1)
-    x = Axis("Document length (tokens, without markers)", max(low / 2, 0.45), high * 2)
+    x = Axis("Document length (tokens without markers, log scale)", max(low / 2, 0.45), high * 2)
     # Lengths are whole numbers, so the edges lie between two and no bin is empty by construction.
     edges = np.unique(np.floor(np.geomspace(x.low, x.high, BINS + 1))) + 0.5
     edges = np.concatenate(([0.5], edges)) if edges[0] > low else edges
     heights, tallest = (np.histogram(c.lengths, edges, weights=c.counts)[0] for c in (counts, whole))
-    y = Axis("Documents per bin", 0.6, max(tallest.max(initial=0) * 1.6, 3))
+    y = Axis("Documents per bin (log scale)", 0.6, max(tallest.max(initial=0) * 1.6, 3))
     chart = Chart(title, x, y, top=116, right=30)
     for (left, right), height in zip(itertools.pairwise(edges), heights, strict=True):
         if height:
@@ -56,7 +56,7 @@ def _histogram(title: str, counts: LengthCounts, whole: LengthCounts) -> Chart:
 def _convergence(title: str, steps: list[LengthCounts]) -> Chart:
     series = {percent: [step.percentile(percent) for step in steps] for percent in MARKED_PERCENTILES}
     x = Axis("Documents so far", 0, steps[-1].documents, is_log=False)
-    y = Axis("Document length (tokens)", max(min(series[50]), 1) / 1.5, max(*series[99], 1) * 1.5)
+    y = Axis("Document length (tokens, log scale)", max(min(series[50]), 1) / 1.5, max(*series[99], 1) * 1.5)
     chart = Chart(title, x, y, top=58, right=148)
     slots = _spread([y.place(max(values[-1], 1)) for values in series.values()], 0.055)
     for (percent, values), slot in zip(series.items(), slots, strict=True):

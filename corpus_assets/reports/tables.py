@@ -105,8 +105,9 @@ def mixture_table(facts: Facts) -> Table:
 
 
 def splits_table(manifest: Facts) -> Table:
-    rows = [
-        [name, *amounts(split), f"{split['length_percentiles']['50']:,}", f"{sum(split['dropped'].values()):,}"]
-        for name, split in manifest["splits"].items()
-    ]
+    rows = []
+    for name, split in manifest["splits"].items():
+        # Rows on the other side of a holdout are not lost.
+        dropped = sum(count for reason, count in split["dropped"].items() if reason != "holdout")
+        rows.append([name, *amounts(split), f"{split['length_percentiles']['50']:,}", f"{dropped:,}"])
     return Table(["Split", *AMOUNTS, "Median length", "Dropped rows"], rows)

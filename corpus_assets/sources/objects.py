@@ -64,7 +64,7 @@ def _file_system(url: str) -> Any:
     try:
         return fsspec.filesystem(scheme, use_listings_cache=False, **options)
     except ImportError:
-        raise CorpusError(f'{scheme}:// needs a driver. In the checkout, run: pip install ".[{scheme}]"') from None
+        raise CorpusError(f'{scheme}:// needs a driver. In the checkout, run: pip install -e ".[{scheme}]"') from None
 
 
 def _info(url: str) -> dict[str, Any]:

@@ -2,13 +2,16 @@ import itertools
 import json
 import os
 import shutil
+import threading
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import xxhash
 
-from corpus_assets.build import head_start
+from corpus_assets.build import head_start, tokenize
+from corpus_assets.build.streamed import StreamedBin
 from corpus_assets.sources import jsonl
 
 from support import references
@@ -102,18 +105,31 @@ def test_finished_shards_are_merged_ahead_of_a_new_one_but_not_of_a_touched_one(
     space.write("in/1.jsonl", ["b"])
     space.configure()
     space.build()
-    finished, notice = [], head_start.HeadStart.notice
-
-    def noting_finished(*arguments):
-        finished.append(len([*space.store.glob("tokens/*")]))
-        notice(*arguments)
-
-    monkeypatch.setattr(head_start.HeadStart, "notice", noting_finished)
+    appended, append = threading.Event(), StreamedBin.append
+    monkeypatch.setattr(StreamedBin, "append", lambda *arguments: (append(*arguments), appended.set()))
     (space.folder / "in/1.jsonl").touch()
-    assert (space.build().reused, finished) == (True, [])
+    assert space.build().reused
+    assert not appended.is_set()
     space.write("in/2.jsonl", ["c"])
+    was_ahead, tokenize_file = [], tokenize.tokenize_file
+    monkeypatch.setattr(tokenize, "tokenize_file", lambda *a: was_ahead.append(appended.wait(20)) or tokenize_file(*a))
     space.build()
-    assert (space.texts(), finished) == (["a", "b", "c"], [2, 3])
+    assert (space.texts(), was_ahead) == (["a", "b", "c"], [True])
+
+
+def test_a_new_file_that_cannot_be_read_does_not_hold_up_those_after_it(space, monkeypatch):
+    for number in range(2):
+        space.write(f"in/{number}.jsonl", [str(number)])
+    space.configure()
+    space.build()
+    for number in range(2, 4):
+        space.write(f"in/{number}.jsonl", [str(number)])
+    opened = Path.open
+    monkeypatch.setattr(
+        Path, "open", lambda path, *a, **k: opened(path / "x" if path.name == "2.jsonl" else path, *a, **k)
+    )
+    assert "Going on with the other files" in space.cli("build", status=1).err
+    assert len([*space.store.glob("tokens/*")]) == 3
 
 
 def test_every_row_is_written_or_dropped_for_a_reason(space):
@@ -246,6 +262,15 @@ def test_a_failed_shard_keeps_the_others_work_and_latest(built):
     assert built.latest.resolve() == first
     built.write("in/0.jsonl", ["mended"])
     assert built.tokenized() == ["in/0.jsonl"]
+
+
+def test_a_holdout_is_not_shown_as_loss_and_an_empty_one_names_its_fraction(space):
+    space.write("in/a.jsonl", [*sentences(50), ""])
+    space.configure({"train": "in/*", "val": {"holdout": {"from": "train", "fraction": 1e-9}}})
+    assert space.failure().endswith("Raise its fraction, or add documents.")
+    space.configure({"train": "in/*", "val": {"holdout": {"from": "train", "fraction": 0.5}}})
+    rows = [line.split() for line in space.cli("build").out.splitlines() if line.startswith(("  train ", "  val "))]
+    assert [row[-1] for row in rows] == ["1", "1"]
 
 
 @pytest.mark.parametrize(("content", "why"), [([""], "dropped: 1 empty"), ("", "the files have no rows")])
