@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 
 from measuring import (
     BASELINES,
@@ -229,17 +228,18 @@ def reruns(setting: Setting) -> Iterator[Row]:
 
 
 def after_tokenizing(setting: Setting) -> Iterator[Row]:
-    def stage(kind: str, split: dict[str, int] | None = None, **corpus: str) -> float:
-        configure(setting.code, split=split, **corpus)
-        times = []
-        for _ in range(setting.repeats):
-            remove("data/c", f"data/_store/{kind}")
+    def stage(kind: str, split: dict[str, int] | None = None, **corpus: str) -> Case:
+        def before() -> None:
+            configure(setting.code, split=split, **corpus)
+            remove(f"data/_store/{kind}")
             Path("data/_store", kind).mkdir()
-            times.append(float(run(Case([*STAGE, "export" if corpus else "pairs", *corpus.values()])).output))
-        return median(times)
+
+        return Case([*STAGE, "export" if corpus else "pairs", *corpus.values()], before, times_itself=True)
 
     run(cold(BUILD, setting.code))
-    shuffled, plain = stage("pairs", {"shuffle": 1}), stage("pairs")
+    remove("data/c")
+    runs = measure({"shuffled": stage("pairs", {"shuffle": 1}), "plain": stage("pairs")}, setting.repeats)
+    shuffled, plain = runs["shuffled"].seconds, runs["plain"].seconds
     measured = f"{shuffled / plain:.1f}× ({shuffled:.2f} s against {plain:.2f} s)"
     yield Row("Shuffled merge against unshuffled", measured, "3×", shuffled / plain <= 3)
     run(Case(BUILD))
@@ -247,10 +247,20 @@ def after_tokenizing(setting: Setting) -> Iterator[Row]:
     for name in "ab":
         for ending in (".bin", ".idx"):
             shutil.copy(prefix + ending, name + ending)
+    layouts = ("llmc", "datatrove", "olmo")
     cases = {
         # A build leaves its tokens on the disk and not in the page cache, and that is how an export finds them.
         "cp": Case(["cp", "--reflink=never", BUILT, "copy.bin"], lambda: (remove("copy.bin"), evict(BUILT))),
         "cached": Case(["cp", "--reflink=never", "a.bin", "copy.bin"], lambda: remove("copy.bin")),
+    }
+    runs = measure(cases | {layout: stage("exports", export=layout) for layout in layouts}, setting.repeats)
+    for layout in layouts:
+        for name, work in (("cp", "the build's `.bin`"), ("cached", "a copy in the page cache")):
+            own, other = runs[layout].seconds, runs[name].seconds
+            measured = f"{own / other:.1f}× ({own:.2f} s against {other:.2f} s)"
+            yield Row(f"Export `{layout}` against `cp` of {work}", measured, "2×", own / other <= 2)
+    configure(setting.code)
+    cases = {
         "cat": Case(["sh", "-c", "cat a.bin b.bin > cat.bin"], lambda: remove("cat.bin")),
         "merge": Case(
             ["corpus-assets", "merge", "--datasets", "a", "b", "--output-prefix", "m"], lambda: remove("m.bin")
@@ -267,12 +277,6 @@ def after_tokenizing(setting: Setting) -> Iterator[Row]:
     }
     runs = measure(cases, setting.repeats)
     require(filecmp.cmp("cat.bin", "m.bin", shallow=False), "merge")
-    for layout in ("llmc", "datatrove", "olmo"):
-        own = stage("exports", export=layout)
-        for name, work in (("cp", "the build's `.bin`"), ("cached", "a copy in the page cache")):
-            other = runs[name].seconds
-            measured = f"{own / other:.1f}× ({own:.2f} s against {other:.2f} s)"
-            yield Row(f"Export `{layout}` against `cp` of {work}", measured, "2×", own / other <= 2)
     speed = runs["cat"].seconds / runs["merge"].seconds
     measured = f"{speed:.0%} ({runs['merge'].seconds:.2f} s against {runs['cat'].seconds:.2f} s), "
     measured += f"{runs['merge'].megabytes:.0f} MB"

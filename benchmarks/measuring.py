@@ -44,6 +44,8 @@ class Case:
     environment: dict[str, str] = field(default_factory=dict)
     once: bool = False
     """For commands that take minutes."""
+    times_itself: bool = False
+    """It prints the seconds that count."""
 
 
 def run(case: Case) -> Run:
@@ -65,6 +67,7 @@ def run(case: Case) -> Run:
     seconds = time.perf_counter() - started
     if status:
         sys.exit(f"{shlex.join(words)} failed:\n{output[-3000:]}")
+    seconds = float(output) if case.times_itself else seconds
     return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output, seconds)
 
 

@@ -30,7 +30,7 @@ ALIGNMENT = 4096
 # Below this, the round trip to the device costs more than the cache does.
 SMALLEST_DIRECT_BYTES = 256 << 10
 _HUGE_PAGE = 2 << 20
-_spare_blocks: deque[mmap.mmap] = deque(maxlen=2)
+_spare_blocks: deque[mmap.mmap] = deque(maxlen=3)
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -24,7 +24,7 @@ from corpus_assets.bulk_io import BulkReader, BulkWriter
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.dtypes import ITEM_SIZES
 
-SMALLEST_LOAD_BYTES = 16 << 20
+SMALLEST_LOAD_BYTES = 24 << 20
 # Loads grow with the square root of the total, to keep the second pass's reads at least this large.
 SMALLEST_READ_BYTES = 256 << 10
 # A generous guess at a document's facts, without its tokens.
