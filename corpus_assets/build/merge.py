@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +25,9 @@ from corpus_assets.formats.dtypes import ITEM_SIZES
 from corpus_assets.formats.manifest import ORIGINS, PAIR
 from corpus_assets.formats.megatron import bin_path, idx_path, read_index, write_index
 from corpus_assets.formats.provenance import write_provenance
+
+# Enough to keep one writer busy. Each is a memory-load of tokens.
+_BUCKETS_AHEAD = 3
 
 
 def merge_pairs(pool: Pool, selection: Selection, recipe: Recipe, start: HeadStart | None) -> list[Result]:
@@ -51,12 +54,13 @@ def _write_pair(
     prefix = draft.folder / PAIR
     if isinstance(pair, Reordered):
         write_index(idx_path(prefix), recipe.dtype, pair.documents, np.array_split(pair.final_sizes, len(buckets)))
-        scan, truncated = _write_by_sections(pool, buckets, recipe, prefix)
+        write = _stream_buckets if pool.is_local else _write_by_sections
+        scan, truncated = write(pool, buckets, recipe, prefix)
     else:
         pool.run(_write_index, [(pair, recipe.dtype, idx_path(prefix))])
         scan, truncated = _write_in_order(pool, pair, recipe, start, prefix)
-        # Raises unless the index and the tokens, which were written apart, end at the same place.
-        read_index(prefix)
+    # Raises unless the index and the tokens, which were written apart, end at the same place.
+    read_index(prefix)
     draft.hashes[bin_path(prefix).name] = scan.hash
     return {"documents": pair.documents, "tokens": pair.tokens, "truncated": truncated, "scan": asdict(scan)}
 
@@ -76,11 +80,19 @@ def _write_in_order(
         with stream.writer:
             stream.append(pair.pieces[stream.pieces :])
     stream.path.rename(path)
-    return replace(stream.seen.scan, hash=stream.writer.hash), stream.seen.truncated
+    return stream.outcome
+
+
+def _stream_buckets(pool: Pool, buckets: Sequence[Section], recipe: Recipe, prefix: Path) -> tuple[Scan, list[int]]:
+    with pool.write_turns:
+        stream = StreamedBin(pool, recipe, bin_path(prefix))
+        with stream.writer:
+            stream.write(pool.map(lambda bucket: next(bucket.batches(["tokens"])), buckets, _BUCKETS_AHEAD))
+    return stream.outcome
 
 
 def _write_by_sections(pool: Pool, sections: Sequence[Section], recipe: Recipe, prefix: Path) -> tuple[Scan, list[int]]:
-    """For a cluster, and for a shuffle, whose sections each take a core to put in order."""
+    """For a cluster."""
     sizes = [section.tokens * ITEM_SIZES[recipe.dtype] for section in sections]
     written = write_sections(pool, bin_path(prefix), _write_tokens, sections, sizes)
     firsts = itertools.accumulate((section.documents for section in sections), initial=0)

@@ -107,7 +107,7 @@ class Pool:
             raise failures[0]
         return [results[number] for number in range(len(results))]
 
-    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map(self, work: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Iterator[R]:
         """`work` on each item, on the pool's cores, in order. Few are held at a time, so memory stays flat."""
         pending: deque[Future[R]] = deque()
         self._maps.add(token := object())
@@ -115,7 +115,7 @@ class Pool:
             for item in items:
                 self.check()
                 pending.append(self._cores.submit(self._on_core, work, item))
-                while len(pending) > max(2, 2 * self.workers // len(self._maps)):
+                while len(pending) > (ahead or max(2, 2 * self.workers // len(self._maps))):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

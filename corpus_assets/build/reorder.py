@@ -60,7 +60,11 @@ class Bucket:
                     held.append(pa.ipc.read_record_batch(pa.py_buffer(data), self.schema))
         joined = pa.concat_batches(held)
         del held
-        yield cut_to(joined.take(from_numpy(np.argsort(to_numpy(joined["place"])))), self.sizes, self.like)
+        batch = cut_to(joined.take(from_numpy(np.argsort(to_numpy(joined["place"])))), self.sizes, self.like)
+        # The index is written from `sizes`, so this ties it to the tokens.
+        if not np.array_equal(to_numpy(batch["size"]), self.sizes):
+            raise RuntimeError("Reordering gave other documents than were selected.")
+        yield batch
 
 
 def spill(
