@@ -24,12 +24,14 @@ from corpus_assets.hashing import labelled
 
 T = TypeVar("T")
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 # Direct I/O needs offsets, sizes and addresses that are multiples of the device's block size, and this covers all.
 ALIGNMENT = 4096
 # Below this, the round trip to the device costs more than the cache does.
 SMALLEST_DIRECT_BYTES = 256 << 10
 _HUGE_PAGE = 2 << 20
+# The tokens of a batch are read whole, and may be more than a block.
+_HUGE_BLOCK_BYTES = 2 * BLOCK_BYTES + ALIGNMENT
 _spare_blocks: deque[mmap.mmap] = deque(maxlen=3)
 
 
@@ -49,7 +51,7 @@ def read_range(path: Path, start: int, stop: int) -> Iterator[NDArray[np.uint8]]
 
 
 def _aligned(size: int) -> NDArray[np.uint8]:
-    if _HUGE_PAGE <= size <= BLOCK_BYTES + ALIGNMENT:
+    if _HUGE_PAGE <= size <= _HUGE_BLOCK_BYTES:
         memory, alignment = _huge_block(), _HUGE_PAGE
     else:
         memory, alignment = np.empty(size + ALIGNMENT, np.uint8), ALIGNMENT
@@ -61,7 +63,7 @@ def _huge_block() -> NDArray[np.uint8]:
     try:
         mapped = _spare_blocks.pop()
     except IndexError:
-        mapped = mmap.mmap(-1, BLOCK_BYTES + _HUGE_PAGE + ALIGNMENT, mmap.MAP_PRIVATE)
+        mapped = mmap.mmap(-1, _HUGE_BLOCK_BYTES + _HUGE_PAGE, mmap.MAP_PRIVATE)
         with suppress(AttributeError, OSError):
             mapped.madvise(mmap.MADV_HUGEPAGE)
     memory = np.frombuffer(mapped, np.uint8)
