@@ -67,7 +67,8 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_no_labels_overlap_or_leave_the_plot(tmp_path, monkeypatch, shape):
+@pytest.mark.parametrize("name", [r"$\broken{$", "MIXED_WEB_AND_CODE/"], ids=["markup", "wide"])
+def test_no_labels_overlap_or_leave_the_plot(tmp_path, monkeypatch, shape, name):
     drawn, draw_text = {}, ImageDraw.ImageDraw.text
 
     def noting_box(draw, at, text, color, font, anchor, **options):
@@ -76,7 +77,7 @@ def test_no_labels_overlap_or_leave_the_plot(tmp_path, monkeypatch, shape):
 
     monkeypatch.setattr(ImageDraw.ImageDraw, "text", noting_box)
     counts = LengthCounts.of(np.array(SHAPES[shape]))
-    plots.draw_plots("MIXED_WEB_AND_CODE/" * 9, counts + counts, [counts], tmp_path)
+    plots.draw_plots(name * 9, counts + counts, [counts], tmp_path)
     assert sum(len(boxes) > 10 for boxes in drawn.values()) == len([*tmp_path.iterdir()]) == 3
     for draw, boxes in drawn.items():
         for a, b in itertools.combinations(boxes, 2):
