@@ -108,7 +108,7 @@ def _tokenizer_json(content: dict[str, Any], name: str, folder: Path) -> _Model:
         raise CorpusError(f"the tokenizers library cannot load {name}: {error}") from None
     end = next((id for id, token in loaded.added_tokens.items() if token.content == END_OF_TEXT), None)
     size = max(loaded.get_vocab().values()) + 1
-    return _Model("tokenizers", hash_file(folder / JSON_FILE), size, loaded.token_to_id, {"eos": end, "bos": end})
+    return _Model("tokenizers", hash_bytes(json), size, loaded.token_to_id, {"eos": end, "bos": end})
 
 
 def _sentencepiece(path: Path, name: str, folder: Path) -> _Model:
