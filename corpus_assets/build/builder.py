@@ -20,6 +20,7 @@ from corpus_assets.build.shard_stage import ShardStage
 from corpus_assets.build.store import Draft, Facts, Result
 from corpus_assets.build.survey import Survey
 from corpus_assets.errors import CorpusError, DamagedResult
+from corpus_assets.formats.dtypes import narrowest_dtype
 from corpus_assets.sources.files import SourceFile
 
 P = ParamSpec("P")
@@ -214,10 +215,8 @@ class Builder:
         if not all(folder in self._results for folder in folders.values()):
             from corpus_assets.build.merge import merge_pairs
 
-            recipe, start = (
-                self.project.recipe(selection.corpus),
-                self._started.get((selection.corpus, selection.split)),
-            )
+            recipe = self.project.recipe(selection.corpus)
+            start = self._started.get((selection.corpus, selection.split))
             for result in merge_pairs(self.pool, selection, recipe, start):
                 self._results.setdefault(result.folder, result)
         return {name: self._results[folder] for name, folder in folders.items()}
@@ -252,7 +251,7 @@ class Builder:
 
     def _refuse_narrow_export(self, corpus: str) -> None:
         size = self.project.recipe(corpus).tokenizer.vocab_size
-        if "llmc" in self.project.config.corpus(corpus).export and size > 2**16:
+        if "llmc" in self.project.config.corpus(corpus).export and narrowest_dtype(size) != "uint16":
             raise CorpusError(
                 f"corpora.{corpus}.export: llmc holds ids below 65,536, and this tokenizer has {size:,}. "
                 "Use llmc_llama3, which is 32 bits wide."

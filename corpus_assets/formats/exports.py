@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from corpus_assets.arrays import Array, from_numpy
 from corpus_assets.bulk_io import BulkWriter, read_ahead, read_range
 from corpus_assets.formats import llmc
-from corpus_assets.formats.dtypes import narrowest_dtype
+from corpus_assets.formats.dtypes import export_dtype
 from corpus_assets.formats.megatron import Index
 
 
@@ -31,10 +31,6 @@ class Exported:
     documents: Path
     tokenizer_name: str
     vocab_size: int
-
-    @property
-    def narrowest_dtype(self) -> str:
-        return narrowest_dtype(self.vocab_size)
 
 
 @dataclass(frozen=True)
@@ -54,8 +50,8 @@ class Copy:
             writer.write(self.header)
             for number, (pair, start, stop) in enumerate(self.ranges):
                 read = read_range if number else read_first
+                is_as_wide = pair.width == np.dtype(self.dtype).itemsize
                 for data in read_ahead(read(pair.tokens.path, start * pair.width, stop * pair.width)):
-                    is_as_wide = pair.width == np.dtype(self.dtype).itemsize
                     writer.write(data if is_as_wide else data.view(pair.dtype).astype(self.dtype))
         return writer.hash
 
@@ -75,7 +71,7 @@ class ExportWriter:
             return
         for number in range(len(self._source.pairs)):
             name = f"{number:03}_{self._source.split}.ds" if layout == "datatrove" else f"part-{number:03}-00000.npy"
-            self._bare.append(self._bare_tokens(number, name))
+            self._bare.append(self._bare_tokens(number, name, export_dtype(layout, self._source.vocab_size)))
 
     def write_indexes(self, layout: str) -> None:
         if layout == "datatrove":
@@ -95,7 +91,7 @@ class ExportWriter:
                 if first < stop and first + pair.tokens.count > start
             ]
             target = self._folder / f"{source.corpus}_{source.split}_{number:06}.bin"
-            header, dtype = llmc.header(variant, stop - start), llmc.VARIANTS[variant][2]
+            header, dtype = llmc.header(variant, stop - start), export_dtype(variant, source.vocab_size)
             self.copies.append(Copy(target, header, bisect.bisect_right(starts, start) - 1, ranges, dtype))
 
     def _datatrove(self) -> None:
@@ -104,7 +100,7 @@ class ExportWriter:
         for target, pair in zip(self._bare, source.pairs, strict=True):
             with open(f"{target}.index", "wb") as index:
                 index.writelines(ends.astype("<u8").data for _, ends in _token_ranges(pair))
-            width, tokens = np.dtype(source.narrowest_dtype).itemsize, pair.tokens.count
+            width, tokens = np.dtype(export_dtype("datatrove", source.vocab_size)).itemsize, pair.tokens.count
             Path(f"{target}.metadata").write_text(f"{source.tokenizer_name}|{width}\n{tokens}\n{_metric(tokens)}T")
 
     def _olmo(self) -> None:
@@ -125,16 +121,16 @@ class ExportWriter:
                         table = pa.record_batch([from_numpy(starts), from_numpy(ends), ids, files, lines], [*"abcde"])
                         pa.csv.write_csv(table, file, pa.csv.WriteOptions(include_header=False, batch_size=1 << 16))
 
-    def _bare_tokens(self, number: int, name: str) -> Path:
+    def _bare_tokens(self, number: int, name: str, dtype: str) -> Path:
         source, pair = self._source, self._source.pairs[number]
         # These trainers read every file in a folder, so each split has its own.
         target = self._folder / source.split / name
         target.parent.mkdir(exist_ok=True)
-        if pair.width == np.dtype(source.narrowest_dtype).itemsize:
+        if pair.width == np.dtype(dtype).itemsize:
             os.link(pair.tokens.path, target)
             self.linked[target] = source.pair_hashes[number]
         else:
-            self.copies.append(Copy(target, b"", number, [(pair, 0, pair.tokens.count)], source.narrowest_dtype))
+            self.copies.append(Copy(target, b"", number, [(pair, 0, pair.tokens.count)], dtype))
         return target
 
 

@@ -4,8 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from corpus_assets.formats import llmc
-from corpus_assets.formats.dtypes import narrowest_dtype
+from corpus_assets.formats.dtypes import export_dtype
 
 _ROLES = {"train": ("train",), "valid": ("val", "valid", "validation", "dev"), "test": ("test",)}
 # What nanoGPT takes the vocabulary to be when there is no meta.pkl.
@@ -33,6 +32,5 @@ def trainer_lines(manifest: dict[str, Any], folder: Path) -> dict[str, str]:
         caption = "nanoGPT" if size <= _NANOGPT_VOCABULARY else f"nanoGPT, with its vocab_size raised to {size:,}"
         lines[caption] = f"python train.py {shlex.quote(f'--dataset={folder}')}"
     for layout in manifest["recipe"]["export"]:
-        dtype = llmc.VARIANTS[layout][2] if layout in llmc.VARIANTS else narrowest_dtype(size)
-        lines[f"Export {layout}, {dtype}"] = shlex.quote(str(folder / layout))
+        lines[f"Export {layout}, {export_dtype(layout, size)}"] = shlex.quote(str(folder / layout))
     return lines
