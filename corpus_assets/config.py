@@ -151,6 +151,7 @@ class CorpusConfig(Section):
     eod_token: Token | None = None
     bos: bool = False
     bos_token: Token | None = None
+    add_special_tokens: bool | None = None
     text_field: Text = "text"
     id_field: Text = "id"
     source_field: Text = "source"
