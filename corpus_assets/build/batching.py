@@ -42,7 +42,7 @@ def map_batches(
                 tally.add(counted)
                 yield result
             pool.progress.reach("tokenize", file.name, position)
-    refuse_textless(path, file, options, tally)
+    refuse_textless(file, options, tally)
 
 
 def encode_batch(encoder: Encoder, batch: Batch, file: SourceFile) -> Encoded:

@@ -10,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpus_assets.display import quoted, size
+from corpus_assets.arrays import bytes_and_offsets, from_numpy, is_utf8, null_rows
+from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.options import ReadOptions, bad_record
+from corpus_assets.sources.files import SourceFile
+from corpus_assets.sources.options import ReadOptions, bad_record, too_large
 
 # Large enough to hide the Python work per batch, small enough that memory is reused and not mapped afresh.
 BATCH_BYTES = 4 << 20
@@ -29,12 +31,23 @@ class Tally:
     surrogates_replaced: int = 0
     absent_kept: int = 0
     bad_records: list[tuple[int, str]] = field(default_factory=list)
+    largest_bytes: int = 0
+    """Of what `max_document_bytes` limits."""
+    ids: int = 0
+    labels: int = 0
+    """How many rows with text had one."""
+    fields: list[str] = field(default_factory=list, compare=False)
+    """Of the first row, for messages."""
 
     def add(self, other: "Tally") -> None:
         self.rows += other.rows
         self.dropped += other.dropped
         self.surrogates_replaced += other.surrogates_replaced
         self.absent_kept += other.absent_kept
+        self.largest_bytes = max(self.largest_bytes, other.largest_bytes)
+        self.ids += other.ids
+        self.labels += other.labels
+        self.fields = self.fields or other.fields
         self.bad_records += other.bad_records[: LISTED_BAD_RECORDS - len(self.bad_records)]
 
 
@@ -56,6 +69,32 @@ class Chunk(NamedTuple):
     file_position: int
 
 
+def checked_batch(
+    texts: pa.Array, rows: NDArray[np.int64], ids: pa.Array, labels: pa.Array, file: SourceFile, options: ReadOptions
+) -> Batch:
+    """Takes out the texts that are null or not UTF-8, and refuses any that is too large."""
+    sizes = np.diff(bytes_and_offsets(texts)[1])
+    tally = Tally(rows=len(texts), largest_bytes=int(sizes.max(initial=0)))
+    if tally.largest_bytes > options.max_document_bytes:
+        raise too_large(file.where(int(rows[np.argmax(sizes > options.max_document_bytes)])), options)
+    unusable = null_rows(texts).tolist()
+    tally.dropped["null"] += len(unusable)
+    if not is_utf8(texts):
+        for number, row in enumerate(rows.tolist()):
+            try:
+                (texts[number].as_py() or b"").decode()
+            except UnicodeDecodeError as error:
+                line = error.object.count(b"\n", 0, error.start) + 1
+                where = file.where(row) if line == 1 else f"{file.where(row)}, line {line:,} of its text"
+                skip_or_fail(tally, options, where, row, "the text is not valid UTF-8")
+                unusable.append(number)
+    if unusable:
+        kept = np.delete(np.arange(len(texts)), unusable)
+        texts, ids, labels = (column.take(from_numpy(kept)) for column in (texts, ids, labels))
+        rows = rows[kept]
+    return Batch(texts, rows, ids, labels, tally)
+
+
 def as_label(value: Any) -> str | None:
     """An id or label as text. Other JSON values keep their JSON spelling."""
     if value is None:
@@ -69,13 +108,6 @@ def skip_or_fail(tally: Tally, options: ReadOptions, where: str, row: int, cause
         raise bad_record(where, cause)
     tally.dropped["bad_record"] += 1
     tally.bad_records.append((row, cause))
-
-
-def too_large(where: str, options: ReadOptions) -> CorpusError:
-    return CorpusError(
-        f"{where}: this document is over the limit of {size(options.max_document_bytes)}. "
-        "Split it, or raise max_document_bytes."
-    )
 
 
 def no_text_field(where: str, options: ReadOptions, fields: list[str]) -> CorpusError:

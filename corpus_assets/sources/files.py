@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
 Layout = Literal["jsonl", "parquet", "arrow", "text"]
 Compression = Literal["gzip", "zstd"]
@@ -58,6 +59,14 @@ class SourceFile:
         found = format_of(self.name)
         assert found, "listings refuse other names"
         return found
+
+    def folder_value(self, field: str) -> str | None:
+        """What a Hive folder such as `source=web/` in the file's name gives a field."""
+        for folder in reversed(self.name.split("/")[:-1]):
+            key, is_pair, value = folder.partition("=")
+            if is_pair and unquote(key) == field:
+                return None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        return None
 
     def where(self, row: int) -> str:
         """Editors count lines from 1; table tools count rows from 0."""

@@ -13,8 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
@@ -22,14 +23,16 @@ from numpy.typing import NDArray
 
 from corpus_assets.arrays import from_numpy, is_utf8, null_rows
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.batches import BATCH_BYTES, Batch, Chunk, Tally, as_label, skip_or_fail, too_large
+from corpus_assets.sources.batches import BATCH_BYTES, Batch, Chunk, Tally, as_label, skip_or_fail
 from corpus_assets.sources.files import SourceFile
-from corpus_assets.sources.options import ReadOptions
+from corpus_assets.sources.options import ReadOptions, too_large
 from corpus_assets.sources.streams import decompressed, refuse_hole, refuse_other_than_text
 
 # JSONL has no row group to hold beside the batch, so it can afford larger ones, and they are measurably quicker.
 BLOCK_BYTES = BATCH_BYTES * 3 // 2
 _ROOM_FOR_A_LINE = 1 << 18
+# A small value takes twenty times its size as a Python object, so a line with more than these is not parsed whole.
+MOST_VALUES = 1_000_000
 _ABSENT = object()
 _JSON_NAMES = {dict: "an object", list: "a list", bool: "true or false", int: "a number", float: "a number"}
 
@@ -41,6 +44,10 @@ class _Block:
     first_row: int
     ends: NDArray[np.int64]
     """Where each line stops, before its newline."""
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return np.diff(self.ends, prepend=-1) - 1
 
     def line(self, number: int) -> bytes:
         return self.data[self.ends[number - 1] + 1 if number else 0 : self.ends[number]].tobytes()
@@ -61,7 +68,7 @@ def jsonl_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator
                 _refuse_other_than_jsonl(file.name, data[:4096].tobytes())
             ends = _newlines(data)
             block = _Block(file, data, first_row, ends if data[-1] == ord("\n") else np.append(ends, len(data)))
-            if len(long := np.flatnonzero(np.diff(block.ends, prepend=-1) - 1 > options.max_document_bytes)):
+            if len(long := np.flatnonzero(block.sizes > options.max_document_bytes)):
                 raise too_large(block.where(int(long[0])), options)
             yield Chunk(partial(_parse, block, options), under.tell())
             first_row += len(block.ends)
@@ -86,15 +93,6 @@ def _newlines(data: NDArray[np.uint8]) -> NDArray[np.int64]:
     return np.asarray(groups[within >> 3] * 8 + (within & 7))
 
 
-def first_fields(path: Path, file: SourceFile) -> tuple[int, list[str]]:
-    """The line and keys of the file's first object, for an error message."""
-    with decompressed(path, file.name, file.format.compression) as (stream, _):
-        for number, line in enumerate(stream, 1):
-            with suppress(_BadRecord):
-                return number, [*_record(line)]
-    return 1, []
-
-
 def _refuse_other_than_jsonl(name: str, start: bytes) -> None:
     refuse_other_than_text(name, start)
     start = start.removeprefix(codecs.BOM_UTF8).lstrip()
@@ -105,7 +103,9 @@ def _refuse_other_than_jsonl(name: str, start: bytes) -> None:
 
 
 def _parse(block: _Block, options: ReadOptions) -> list[Batch]:
-    return [_parse_at_once(block, options) or _parse_by_line(block, options)]
+    batch = _parse_at_once(block, options) or _parse_by_line(block, options)
+    batch.tally.largest_bytes = int(block.sizes.max())
+    return [batch]
 
 
 def _parse_at_once(block: _Block, options: ReadOptions) -> Batch | None:
@@ -117,7 +117,7 @@ def _parse_at_once(block: _Block, options: ReadOptions) -> Batch | None:
     if not (len(filled) and (data[starts[filled]] == ord("{")).all() and (data[lasts[filled]] == ord("}")).all()):
         return None
     try:
-        first = _record(block.line(int(filled[0])))
+        first = _record(block.line(int(filled[0])), options)
         paths = [_path(first, field) for field in options.fields]
         # Ids and labels may be whole numbers; the first line says which to expect.
         types = [pa.string()] + [pa.int64() if type(_at(first, path)) is int else pa.string() for path in paths[1:]]
@@ -137,13 +137,13 @@ def _parse_at_once(block: _Block, options: ReadOptions) -> Batch | None:
         "." in field and column.null_count for field, column in zip(options.fields, (texts, ids, labels), strict=True)
     ):
         return None
-    tally = Tally(rows=len(filled))
+    tally = Tally(rows=len(filled), fields=[*first])
     if texts.null_count:
         if options.absent_is_empty:
             return None
         missing = null_rows(texts)
         try:
-            values = [_at(_record(block.line(number)), paths[0]) for number in filled[missing]]
+            values = [_at(_record(block.line(number), options), paths[0]) for number in filled[missing]]
         except _BadRecord:
             return None
         tally.dropped.update("absent" if value is _ABSENT else "null" for value in values)
@@ -187,7 +187,7 @@ def _parse_by_line(block: _Block, options: ReadOptions) -> Batch:
             continue
         tally.rows += 1
         try:
-            record = _record(line)
+            record = _record(line, options)
             text, identifier, label = (_at(record, _path(record, field)) for field in options.fields)
             if not (text is None or text is _ABSENT or isinstance(text, str)):
                 raise _BadRecord(f'"{options.text_field}" is {_JSON_NAMES[type(text)]}, not a string')
@@ -195,6 +195,7 @@ def _parse_by_line(block: _Block, options: ReadOptions) -> Batch:
             _refuse_damage(block.where(number), line, is_unfinished=number == len(lines) - 1)
             skip_or_fail(tally, options, block.where(number), block.first_row + number, str(bad))
             continue
+        tally.fields = tally.fields or [*record]
         if text is _ABSENT and options.absent_is_empty:
             text = ""
             tally.absent_kept += 1
@@ -233,10 +234,11 @@ def _starts_with_object(line: bytes) -> bool:
     return True
 
 
-def _record(line: bytes) -> dict[str, Any]:
+def _record(line: bytes, options: ReadOptions) -> dict[str, Any]:
     try:
         # Files joined with `cat` have a byte order mark at each seam.
-        record = json.loads(line.decode("utf-8-sig"))
+        text = line.decode("utf-8-sig")
+        record = _wide_record(text, options) if _is_wide(line) else json.loads(text)
     except UnicodeDecodeError as error:
         raise _BadRecord(f"byte {error.start + 1:,} is not valid UTF-8") from None
     except json.JSONDecodeError as error:
@@ -253,6 +255,33 @@ def _record(line: bytes) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise _BadRecord("this is not a JSON object")
     return record
+
+
+def _is_wide(line: bytes) -> bool:
+    return len(line) > MOST_VALUES and line.count(b",") + line.count(b"[") + line.count(b"{") > MOST_VALUES
+
+
+def _wide_record(line: str, options: ReadOptions) -> Any:
+    """Only the fields that are read. The others are checked, but never become Python's objects."""
+    paths = [*([field] for field in options.fields), *(field.split(".") for field in options.fields)]
+    with suppress(msgspec.DecodeError):
+        return _fields_of(line, paths)
+    # Python's parser also takes NaN and lone surrogates, and says what else is wrong. Commas in text cost it nothing.
+    if _is_wide(re.sub(r'"(?:[^"\\]++|\\.)*+"', "", line).encode()):
+        raise _BadRecord(f"this line has over {MOST_VALUES:,} values and is not strict JSON")
+    return json.loads(line)
+
+
+def _fields_of(value: str | msgspec.Raw, paths: list[list[str]]) -> Any:
+    wanted = TypedDict("wanted", {path[0]: msgspec.Raw for path in paths}, total=False)  # type: ignore[misc]
+    try:
+        found: Any = msgspec.json.decode(value, type=wanted)
+    except msgspec.ValidationError:
+        return None
+    return {
+        key: json.loads(bytes(raw)) if [key] in paths else _fields_of(raw, [p[1:] for p in paths if p[0] == key])
+        for key, raw in found.items()
+    }
 
 
 def _path(record: dict[str, Any], field: str) -> list[str]:

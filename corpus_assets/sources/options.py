@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from corpus_assets.display import size
 from corpus_assets.errors import CorpusError
 
 DEFAULT_DOCUMENT_LIMIT = 256_000_000
@@ -17,6 +18,7 @@ class ReadOptions:
     skip_bad_records: bool = False
     max_document_bytes: int = DEFAULT_DOCUMENT_LIMIT
     absent_is_empty: bool = False
+    separator: str | None = None
 
     @property
     def fields(self) -> tuple[str, str, str]:
@@ -25,3 +27,10 @@ class ReadOptions:
 
 def bad_record(where: str, cause: str) -> CorpusError:
     return CorpusError(f"{where}: {cause}. Mend the record, or set on_bad_record: skip.")
+
+
+def too_large(where: str, options: ReadOptions) -> CorpusError:
+    return CorpusError(
+        f"{where}: this document is over the limit of {size(options.max_document_bytes)}. "
+        "Split it, or raise max_document_bytes."
+    )

@@ -9,11 +9,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources import columnar, jsonl
+from corpus_assets.sources import jsonl, plain
 from corpus_assets.sources.batches import BATCH_BYTES, Tally
 from corpus_assets.sources.files import SourceFile
 from corpus_assets.sources.options import ReadOptions
 from corpus_assets.sources.reading import read_chunks, refuse_textless
+
+from support.workspace import ROOT
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -30,7 +32,7 @@ def batches(path, **options):
     found = [batch for chunk in read_chunks(path, file, options) for batch in chunk.parse()]
     for batch in found:
         tally.add(batch.tally)
-    refuse_textless(path, file, options, tally)
+    refuse_textless(file, options, tally)
     return found, tally
 
 
@@ -149,7 +151,7 @@ DAMAGED = {
     "lfs.parquet": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS pointer"),
     "field.jsonl": (
         b'\n{"content": "a", "url": "u"}\n',
-        'line 2: no field "text"; this file has "content", "url". Set text_field',
+        'no field "text"; this file has "content", "url". Set text_field',
     ),
     "field.parquet": (parquet({"content": ["a"], "url": ["u"]}), 'no field "text"; this file has "content", "url"'),
     "number.parquet": (parquet({"text": [1]}), '"text" is a column of int64, not of strings'),
@@ -280,7 +282,7 @@ def test_batches_are_bounded_by_bytes_and_keep_their_rows(space, layout):
     else:
         path = space.write("a.parquet", parquet({"text": texts}, use_dictionary=layout == "dictionary"))
     found = batches(path)[0]
-    assert max(batch.texts.nbytes for batch in found) <= 2.1 * BATCH_BYTES < columnar.WHOLE_GROUP_BYTES
+    assert max(batch.texts.nbytes for batch in found) <= 2.1 * BATCH_BYTES
     assert (read(path), read(path, "rows")) == (texts, [*range(1500)])
 
 
@@ -290,3 +292,74 @@ def test_a_document_over_the_limit_is_refused(space, name, where):
     with pytest.raises(CorpusError, match=f"{name}{where}: this document is over the limit of 1.0 kB"):
         read(path, max_document_bytes=1000, skip_bad_records=True)
     assert "x" * 1001 in read(path, max_document_bytes=1020)
+
+
+@pytest.mark.parametrize("count", [2000, pytest.param(40_000, marks=pytest.mark.slow)])
+def test_damaged_parquet_and_arrow_files_are_read_or_refused_by_name_and_never_crash(space, count):
+    # The shorter run includes a case that crashed Arrow's cast.
+    output = space.command("python", ROOT / "tests/support/fuzz_columnar.py", 9000, count)
+    read, refused = map(int, output.splitlines()[-1].split())
+    assert min(read, refused) > count / 10
+
+
+def test_a_map_is_read_like_a_struct(space):
+    meta = pa.array([[("set", "x"), ("body", "a")], [("body", "b")], None], pa.map_(pa.string(), pa.string()))
+    path = space.write("a.parquet", parquet({"meta": meta}))
+    options = {"text_field": "meta.body", "source_field": "meta.set"}
+    assert [read(path, column, **options) for column in ("texts", "labels")] == [["a", "b"], ["x", None]]
+
+
+def test_nested_dictionaries_read_across_row_groups(space):
+    inner = pa.array(["a", "b", "a"]).dictionary_encode()
+    path = space.write("a.parquet", parquet({"doc": pa.StructArray.from_arrays([inner], ["body"])}, row_group_size=2))
+    assert read(path, text_field="doc.body") == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize("other", ["1", "NaN"])
+def test_a_line_of_very_many_values_reads_as_any_other(space, monkeypatch, other):
+    monkeypatch.setattr(jsonl, "MOST_VALUES", 20)
+    line = ' {"text": "%s", "meta": {"n": [%s], "set": 7}, "id": [1], "other": %s}\n'
+    path = space.write("a.jsonl", line % ("a," * 30, "", other))
+    found = [read(path, column, source_field="meta.set") for column in ("texts", "ids", "labels")]
+    assert found == [["a," * 30], ["[1]"], ["7"]]
+    space.write("a.jsonl", line % ("a", "{}," * 30 + "oops", other))
+    with pytest.raises(CorpusError, match="line 1: this line has over 20 values and is not strict JSON"):
+        read(path)
+
+
+DOCUMENTS = ["one", "two --- a\nb ", " é"]
+SEPARATED = {
+    "<|endoftext|>": ["\n<|endoftext|>\n", "<|endoftext|>\n", "<|endoftext|>", "\n<|endoftext|> \n<|endoftext|>\n"],
+    "---": ["\n---\n", "\n--- \n---\n"],
+    "blank_line": ["\n\n", "\n \t\n\n\n"],
+}
+
+
+@pytest.mark.parametrize(("separator", "between"), [(s, b) for s, forms in SEPARATED.items() for b in forms])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_separator_splits_a_text_file_wherever_the_blocks_end(space, monkeypatch, separator, between, line_end):
+    expected = [text.replace("\n", line_end) for text in DOCUMENTS]
+    for start, end in (("", ""), ("\ufeff", "\n"), (between.lstrip("\n"), between), ("", between.rstrip("\n"))):
+        path = space.write("a.txt", (start + between.join(DOCUMENTS) + end).replace("\n", line_end))
+        for block_bytes in [*range(1, 30), 1000]:
+            monkeypatch.setattr(plain, "BATCH_BYTES", block_bytes)
+            assert (read(path, separator=separator), read(path, "rows", separator=separator)) == (expected, [0, 1, 2])
+
+
+def test_with_a_document_to_a_line_rows_are_lines(space):
+    path = space.write("a.txt.gz", gzip.compress(b"a\r\n\n \nb \nc"))
+    assert (read(path, separator="line"), read(path, "rows", separator="line")) == (["a", "b ", "c"], [0, 3, 4])
+
+
+def test_the_limit_is_on_each_document_of_a_separated_file(space):
+    assert len(read(space.write("a.txt", "abc\n" * 999), separator="line", max_document_bytes=3)) == 999
+    with pytest.raises(CorpusError, match=r"a\.txt, row 1: this document is over the limit"):
+        read(space.write("a.txt", "abc\nabcd\n"), separator="line", max_document_bytes=3)
+
+
+@pytest.mark.parametrize("text", ["a\n<|endoftext|>\nb", "a\nb<|endoftext|>\r\nc", "a\n</s>"])
+def test_a_text_file_with_separators_asks_what_they_mean(space, text):
+    with pytest.raises(CorpusError, match=r'a\.txt, line 2: .* Set separator: "<.*>" to split it there'):
+        read(space.write("a.txt", text))
+    assert read(space.folder / "a.txt", separator="none") == [text]
+    assert read(space.write("b.txt", "GPT-2 has <|endoftext|> as a <s>token</s>\n"))
