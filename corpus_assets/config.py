@@ -16,6 +16,7 @@ from ruamel.yaml.error import YAMLError
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
+from corpus_assets.sources.files import scheme_of
 from corpus_assets.sources.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT
 
 T = TypeVar("T")
@@ -155,6 +156,7 @@ class CorpusConfig(Section):
     text_field: Text = "text"
     id_field: Text = "id"
     source_field: Text = "source"
+    separator: Text | None = None
     keep_empty: bool = False
     on_bad_record: Literal["fail", "skip"] = "fail"
     max_document_bytes: Count = Field(DEFAULT_DOCUMENT_LIMIT, le=LARGEST_DOCUMENT_LIMIT)
@@ -221,6 +223,13 @@ class Settings(Section):
     workers: Count | None = None
     cluster: Text | None = None
     corpora: dict[Name, CorpusConfig] = Field(min_length=1)
+
+    @field_validator("output")
+    @classmethod
+    def _check_output(cls, output: str) -> str:
+        if scheme_of(output):
+            raise ValueError("this must be a local folder, not a URL. Build locally, then copy the build there.")
+        return output
 
     @model_validator(mode="after")
     def _check_corpora(self) -> Self:

@@ -35,7 +35,14 @@ class Recipe:
         return key_of(FORMAT_VERSION, self.tokenizer.hash, markers, self.reading.fields, self.keep_empty)
 
     def key_for(self, file: SourceFile, content: str) -> str:
-        return key_of(self._key, content, file.format)
+        # What few files have joins the key only where it applies, so that the keys of the rest stay as they are.
+        particulars = {
+            "separator": self.reading.separator if file.format.layout == "text" else None,
+            "id": file.folder_value(self.reading.id_field),
+            "label": file.folder_value(self.reading.source_field),
+        }
+        given = [(name, value) for name, value in particulars.items() if value is not None]
+        return key_of(self._key, content, file.format, *given)
 
 
 def stored_tokenizer(store: Store, located: Located, config: CorpusConfig) -> Result:
@@ -70,5 +77,6 @@ def recipe_for(config: CorpusConfig, located: Located, result: Result) -> Recipe
         config.source_field,
         config.on_bad_record == "skip",
         config.max_document_bytes,
+        separator=config.separator,
     )
     return Recipe(tokenizer, located.name, located.commit, result, markers, reading, config.keep_empty)

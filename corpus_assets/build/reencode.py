@@ -102,7 +102,12 @@ def _compare(
 ) -> str | None:
     file = SourceFile(source["file"], str(path), source["bytes"])
     recipe = manifest["mixed_recipes"].get(source["corpus"], manifest["recipe"])
-    options = ReadOptions(recipe["text_field"], skip_bad_records=True, max_document_bytes=LARGEST_DOCUMENT_LIMIT)
+    options = ReadOptions(
+        recipe["text_field"],
+        skip_bad_records=True,
+        max_document_bytes=LARGEST_DOCUMENT_LIMIT,
+        separator=recipe.get("separator", "none"),
+    )
     try:
         texts = _texts_at(path, file, options, set(rows))
     except CorpusError as error:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from corpus_assets.cli.options import add_workers, positive, tokenizer_setting
+from corpus_assets.cli.options import add_separator, add_workers, local_path, positive, tokenizer_setting
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import note, show, show_table
 from corpus_assets.display import counted, quoted, size
@@ -27,9 +27,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--ignore", action="append", default=[], metavar="GLOB", help="may be repeated")
     parser.add_argument("--text-field", default="text", metavar="FIELD")
     parser.add_argument("--source-field", metavar="FIELD", help="default: source")
+    add_separator(parser)
     parser.add_argument("--on-bad-record", choices=("fail", "skip"), default="fail")
     parser.add_argument("--max-document-bytes", type=positive, metavar="N")
-    parser.add_argument("--output-file", type=Path, metavar="FILE", help="a YAML file to add the counts to")
+    parser.add_argument("--output-file", type=local_path, metavar="FILE", help="a YAML file to add the counts to")
     parser.add_argument("--code", metavar="NAME", help="the entry of --output-file to add or replace")
     add_workers(parser, cluster=False)
 
@@ -59,6 +60,7 @@ def run(arguments: Namespace) -> None:
         skip_bad_records=arguments.on_bad_record == "skip",
         max_document_bytes=min(arguments.max_document_bytes or DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT),
         absent_is_empty=True,
+        separator=arguments.separator or None,
     )
     with ExitStack() as stack:
         encoders = []

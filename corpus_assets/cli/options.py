@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from corpus_assets.errors import CorpusError
+from corpus_assets.sources.files import scheme_of
 
 if TYPE_CHECKING:
     from corpus_assets.config import TokenizerSetting
@@ -26,15 +27,27 @@ def positive(text: str) -> int:
     return whole(text)
 
 
+def local_path(text: str) -> Path:
+    if scheme_of(text):
+        raise ArgumentTypeError("this must be a local path, not a URL")
+    return Path(text)
+
+
 def prefix(text: str) -> Path:
     if text.rpartition("/")[2] in ("", ".", ".."):
         raise ArgumentTypeError("end it with the start of a file name, such as out/web")
-    return Path(text)
+    return local_path(text)
 
 
 def add_config(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="default: $CORPUS_ASSETS_CONFIG, else ./corpora.yaml, else the demo"
+    )
+
+
+def add_separator(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--separator", metavar="LINE", help="what parts the documents of a text file; also blank_line, line or none"
     )
 
 

@@ -5,7 +5,14 @@ import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from corpus_assets.cli.options import add_megatron_tokenizer, add_workers, megatron_tokenizer, positive, prefix
+from corpus_assets.cli.options import (
+    add_megatron_tokenizer,
+    add_separator,
+    add_workers,
+    megatron_tokenizer,
+    positive,
+    prefix,
+)
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import show
 from corpus_assets.display import counted
@@ -26,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--eod-token", metavar="TOKEN", help="for a tokenizer that names none; digits are read as an id"
     )
     parser.add_argument("--count", type=positive, metavar="N", help="only the first N documents")
+    add_separator(parser)
     parser.add_argument("--on-bad-record", choices=("fail", "skip"), default="fail")
     parser.add_argument("--dataset-impl", choices=("mmap",))
     parser.add_argument(
@@ -63,6 +71,7 @@ def run(arguments: Namespace) -> None:
         "eod": "after" if arguments.append_eod else "none",
         "eod_token": int(eod_token) if eod_token and eod_token.isdecimal() else eod_token,
         "on_bad_record": arguments.on_bad_record,
+        "separator": arguments.separator or None,
         "keep_raw": False,
         "splits": {"input": {"files": arguments.input, "max_documents": arguments.count}},
     }
