@@ -28,7 +28,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     run = parser.add_argument_group("the training run, in Megatron's own flags")
     for flag in ("--data-path", "--train-data-path", "--valid-data-path", "--test-data-path"):
         run.add_argument(flag, nargs="+", metavar="[WEIGHT] PREFIX")
-    run.add_argument("--flavor", choices=("core", "legacy"), help="megatron-core, or BigScience's Megatron-DeepSpeed")
+    run.add_argument(
+        "--flavor",
+        choices=("core", "legacy", "neox"),
+        help="megatron-core, BigScience's Megatron-DeepSpeed, or gpt-neox",
+    )
     run.add_argument("--seed", type=whole, default=1234, help="default: 1234")
     run.add_argument("--seq-length", type=positive, required=True, metavar="L")
     run.add_argument("--split", metavar="969,30,1")
@@ -39,7 +43,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     run.add_argument("--rampup-batch-size", nargs=3, type=whole, metavar="N")
     run.add_argument("--data-cache-path", type=Path, metavar="FOLDER")
     run.add_argument("--mid-level-dataset-surplus", type=float, metavar="X")
-    run.add_argument("--data-impl", choices=("mmap", "infer"), help="only the legacy flavour has it")
+    run.add_argument("--data-impl", choices=("mmap", "infer"), help="the core flavour does not have it")
+    run.add_argument("--dtype", choices=("uint16", "uint32", "int32", "int64"), help="of a .bin without an index")
     run.add_argument("--dataloader-type", metavar="single")
     for flag in _REORDERING:
         run.add_argument(flag, nargs="*", help=SUPPRESS)

@@ -14,6 +14,10 @@ from corpus_assets.samples.trainer_cache import compare_with_cache
 from corpus_assets.samples.training import DEFAULT_SURPLUS
 
 LEGACY_SPLIT = "969,30,1"
+_WHICH_TRAINER = (
+    "Which trainer ran? Give --flavor core for NVIDIA's megatron-core, --flavor legacy for BigScience's "
+    "Megatron-DeepSpeed, or --flavor neox for gpt-neox. They order samples differently."
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ def look_up(arguments: Namespace) -> Lookup:
     if arguments.token_offset:
         return _by_offset(arguments, prefixes)
     flavor, why = _flavor(arguments, is_per_part=is_per_part)
-    split = None if is_per_part else arguments.split or (LEGACY_SPLIT if flavor == "legacy" else None)
+    split = None if is_per_part else arguments.split or (None if flavor == "core" else LEGACY_SPLIT)
     if split is None and not is_per_part:
         raise CorpusError("Give the run's --split: it decides which documents are trained on, and core has no default.")
     counts = _sample_counts(arguments)
@@ -55,6 +59,12 @@ def look_up(arguments: Namespace) -> Lookup:
         test_samples=counts["test"],
         surplus=surplus,
     )
+    if flavor == "legacy" and not arguments.flavor and any(o.has_separate_last_epoch for o in samples.components):
+        # gpt-neox has --data-impl too, and here its order differs. BigScience's script needs both of these flags,
+        # and gpt-neox has no --train-samples.
+        if arguments.train_samples is None or not arguments.tokenizer_type:
+            raise CorpusError(_WHICH_TRAINER)
+        why = " (told from --data-impl and --train-samples; for gpt-neox give --flavor neox)"
     found = samples.between(start, stop)
     statements = [
         f"Flavour {flavor}{why}, seed {arguments.seed}, sequence length {arguments.seq_length}, "
@@ -96,10 +106,7 @@ def _flavor(arguments: Namespace, *, is_per_part: bool) -> tuple[Flavor, str]:
         return "legacy", " (told from --data-impl)"
     if core_only and not arguments.data_impl:
         return "core", f" (told from {core_only})"
-    raise CorpusError(
-        "Which trainer ran? Give --flavor core for NVIDIA's megatron-core, or --flavor legacy for BigScience's "
-        "Megatron-DeepSpeed. They order samples differently."
-    )
+    raise CorpusError(_WHICH_TRAINER)
 
 
 def _sample_counts(arguments: Namespace) -> dict[str, int | None]:
@@ -164,7 +171,9 @@ def _cache_statements(samples: TrainingSamples, start: int, stop: int, folder: P
         None: "warning: the trainer's cached index files are for other settings or another flavour, such as {}",
     }
     found = [verdicts[each.agrees].format(each.files) for each in compare_with_cache(samples, start, stop, folder)]
-    return found or [f"warning: {folder} holds no cached index for these pairs to compare with."] * bool(folder)
+    if folder and not found:
+        return [f"warning: {folder} holds no cached index for these pairs to compare with."]
+    return found
 
 
 def _by_offset(arguments: Namespace, prefixes: list[str]) -> Lookup:
@@ -172,7 +181,9 @@ def _by_offset(arguments: Namespace, prefixes: list[str]) -> Lookup:
         raise CorpusError("--token-offset looks into one file. Give one prefix.")
     prefix = prefixes[0].removesuffix(".bin")
     is_flat = Path(f"{prefix}.bin").exists() and not Path(f"{prefix}.idx").exists()
-    pair = FlatFile(Path(prefix)) if is_flat else open_pair(prefix)
+    pair = FlatFile(Path(prefix), arguments.dtype) if is_flat else open_pair(prefix)
+    if arguments.dtype not in (None, pair.dtype):
+        raise CorpusError(f"{prefix}.bin has an index or a header that says {pair.dtype}. Leave out --dtype.")
     windows = [(offset, pair.window(offset, arguments.seq_length + 1)) for offset in arguments.token_offset]
     kind = pair.layout if isinstance(pair, FlatFile) else pair.dtype
     statement = f"{pair.prefix}.bin ({kind}): windows of {arguments.seq_length:,} + 1 tokens, of {len(pair.tokens):,}."

@@ -41,7 +41,9 @@ class SamplePrinter:
             documents = [{"prefix": str(sample.pair.prefix)} | asdict(s) | (asdict(o) if o else {}) for s, o in pieces]
             text = tokenizer and decode(tokenizer, sample.tokens)
             return json.dumps({"id": id, "tokens": sample.tokens.tolist(), "text": text, "documents": documents})
-        lines = [f"\n=== {noun} {id}" + f" from {printable(str(sample.pair.prefix))}" * self._names_pair]
+        lines = [f"\n=== {noun} {id}"]
+        if self._names_pair:
+            lines[0] += f" from {printable(str(sample.pair.prefix))}"
         if self._tokens:
             ids = [*map(str, sample.tokens.tolist())]
             if not self._all_tokens and len(ids) > 2 * SHOWN_TOKENS:
@@ -64,5 +66,6 @@ def _heading(span: Span, origin: Origin | None, pair: Pair) -> str:
         heading += f": {origin.file}, row {origin.row:,}" + "".join(
             f", {k} {v}" for k, v in facts.items() if v is not None
         )
-        heading += " (cut by a cap)" * origin.truncated
+        if origin.truncated:
+            heading += " (cut by a cap)"
     return printable(heading)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.formats.megatron import STEP, Integers
 from corpus_assets.samples.pairs import Pair, Sample
 
-Flavor = Literal["core", "legacy"]
+Flavor = Literal["core", "legacy", "neox"]
+FLAVORS: tuple[Flavor, ...] = get_args(Flavor)
 Part = Literal["train", "valid", "test"]
 PARTS: tuple[Part, ...] = ("train", "valid", "test")
 
-# A last epoch of which less than this share is used gets a shuffle of its own.
-_SEPARATE_BELOW = {"legacy": 0.95, "core": 0.80}
+# A last epoch of which less than this share is used gets a shuffle of its own. gpt-neox never gives it one.
+_SEPARATE_BELOW = {"legacy": 0.95, "core": 0.80, "neox": 0.0}
 # The running total of tokens is kept for every so many sequences, and worked out in between when it is needed.
 _STRIDE = 256
 

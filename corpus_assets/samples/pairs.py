@@ -13,12 +13,15 @@ import numpy as np
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats import llmc
 from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, documents_name, is_in_build, read_manifest
-from corpus_assets.formats.megatron import Column, Integers, bin_path, read_index
+from corpus_assets.formats.megatron import STEP, Column, Integers, bin_path, check_index, read_index
 from corpus_assets.tokenization.reference import load_reference
 from corpus_assets.tokenization.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from corpus_assets.formats.provenance import Origins
+
+# No vocabulary reaches a million, so the upper 16 bits of a 32-bit id stay below this.
+_UPPER_HALF_LIMIT = 16
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Pair:
     has_documents = True
 
     def __init__(self, prefix: Path, build: "Build | None" = None, split: str = "", first_document: int = 0) -> None:
-        index = read_index(prefix)
+        check_index(index := read_index(prefix))
         self.prefix, self.build, self.dtype = prefix, build, index.dtype
         self._split, self._first_document = split, first_document
         self.tokens = index.tokens.mapped()
@@ -134,21 +137,31 @@ class Pair:
 
 
 class FlatFile(Pair):
-    """A `.bin` without an index: one of llm.c's shards, or bare uint16 as for nanoGPT. It reads as one document."""
+    """A `.bin` without an index: one of llm.c's shards, or bare ids as for nanoGPT. It reads as one document."""
 
     has_documents = False
 
-    def __init__(self, prefix: Path) -> None:
+    def __init__(self, prefix: Path, dtype: str | None = None) -> None:
         path = bin_path(prefix)
-        header_dtype = llmc.dtype_of(path)
-        self.prefix, self.build, self.dtype = prefix, None, header_dtype or "uint16"
-        self.layout = (
-            f"{self.dtype}, after llm.c's header" if header_dtype else "no index, so read as uint16 like nanoGPT does"
-        )
-        start = llmc.HEADER_BYTES if header_dtype else 0
-        count = (path.stat().st_size - start) // np.dtype(self.dtype).itemsize
+        if header_dtype := llmc.dtype_of(path):
+            start, self.dtype, why = llmc.HEADER_BYTES, header_dtype, "after llm.c's header"
+        else:
+            start, self.dtype, why = 0, dtype or _evident_dtype(path), "without an index or a header"
+        self.prefix, self.build, self.layout = prefix, None, f"{self.dtype}, {why}"
+        count, rest = divmod(path.stat().st_size - start, np.dtype(self.dtype).itemsize)
+        if rest:
+            raise CorpusError(f"{path} is not a whole number of {self.dtype} ids. Check --dtype, and that it is whole.")
         self.tokens = Column(path, start, self.dtype, count).mapped()
         self.sizes, self._offsets, self._boundaries = np.array([len(self.tokens)]), np.zeros(1, np.int64), np.arange(2)
+
+
+def _evident_dtype(path: Path) -> str:
+    if not (np.fromfile(path, "<u2", STEP)[1::2] >= _UPPER_HALF_LIMIT).any():
+        raise CorpusError(
+            f"{path} does not say how wide its ids are, and they look wider than 16 bits. "
+            "Give --dtype uint32, or whichever type it was written with."
+        )
+    return "uint16"
 
 
 class Build:

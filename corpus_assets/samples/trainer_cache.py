@@ -33,9 +33,11 @@ def compare_with_cache(samples: TrainingSamples, start: int, stop: int, folder: 
         ]
         core = [*_descriptions(folder or prefix / "cache" / "GPTDataset_indices", f"GPTDataset-{samples.part}")]
         core = [(stem, given) for stem, given in core if not folder or _is_same_path(given, prefix)]
-        if samples.flavor == "legacy":
+        if samples.flavor != "core":
             stem = f"{prefix}_{samples.part}_indexmap_{order.requested}ns_{order.seq_length}sl_{order.seed}s_"
-            stems, names = [stem] * Path(f"{stem}doc_idx.npy").exists(), ("doc_idx", "sample_idx", "shuffle_idx")
+            packings = ("", "packedpi_", "packedpi_ac_") if samples.flavor == "neox" else ("",)
+            stems = [stem + packing for packing in packings if Path(f"{stem}{packing}doc_idx.npy").exists()]
+            names = ("doc_idx", "sample_idx", "shuffle_idx")
         else:
             stems = [stem for stem, given in core if _describes(given, samples, order)]
             names = ("document_index", "sample_index", "shuffle_index")

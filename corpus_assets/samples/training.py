@@ -9,7 +9,7 @@ import numpy as np
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.samples.blend import Blend
-from corpus_assets.samples.order import PARTS, Flavor, PairOrder, Part, added_in_order, split_ranges
+from corpus_assets.samples.order import FLAVORS, PARTS, Flavor, PairOrder, Part, added_in_order, split_ranges
 from corpus_assets.samples.pairs import Pair, Sample, open_pair
 
 # Megatron asks each pair of a blend for this much more than its share.
@@ -34,9 +34,9 @@ class TrainingSamples:
         part: Part = "train",
         surplus: float = DEFAULT_SURPLUS,
     ) -> None:
-        if isinstance(pairs, str | os.PathLike) or not pairs or flavor not in ("core", "legacy") or part not in PARTS:
+        if isinstance(pairs, str | os.PathLike) or not pairs or flavor not in FLAVORS or part not in PARTS:
             raise CorpusError(
-                'Give a list of pairs, the flavor "core" or "legacy", and the part "train", "valid" or "test".'
+                'Give a list of pairs, the flavor "core", "legacy" or "neox", and the part "train", "valid" or "test".'
             )
         if not (0 <= seed < 2**32 and seq_length > 0):
             raise CorpusError("The seed must be from 0 to 4,294,967,295, and the sequence length above 0.")
@@ -46,6 +46,8 @@ class TrainingSamples:
             raise CorpusError("Give each pair a weight above 0, or none of them.")
         if flavor == "legacy" and weights is None and len(pairs) > 1:
             raise CorpusError("The legacy flavour needs a weight before each prefix of a blend.")
+        if flavor == "neox" and (weights is not None or len(pairs) > 1 or split is None):
+            raise CorpusError("Of gpt-neox's runs, only those with one data_path and a split are reproduced.")
         self.pairs = [pair if isinstance(pair, Pair) else open_pair(pair) for pair in pairs]
         self.flavor, self.seed, self.seq_length, self.split, self.part = flavor, seed, seq_length, split, part
         self._surplus, self._shares = surplus, None
@@ -54,15 +56,16 @@ class TrainingSamples:
             self._shares = [float(weight / total) for weight in weights]
         requests = dict(zip(PARTS, (train_samples, valid_samples, test_samples), strict=True))
         self.requested = requests[part]
-        if self.requested is None and (flavor == "legacy" or weights is not None):
+        if self.requested is None and (flavor != "core" or weights is not None):
             raise CorpusError(f"The order depends on how many {part} samples the run asked for. Give that number.")
         self.components = self._components(part, self.requested)
         if empty := next((order.pair.prefix for order in self.components if not order.tokens), None):
             raise CorpusError(f"With the split {split}, the {part} part of {empty} has no tokens.")
-        for other in PARTS if flavor == "legacy" and split is not None else [part] * (flavor == "legacy"):
-            _refuse_as_legacy_does(
-                other, self.components if other == part else self._components(other, requests[other] or 0)
-            )
+        if flavor == "legacy":
+            for other in [part] if split is None else PARTS:
+                _refuse_as_legacy_does(
+                    other, self.components if other == part else self._components(other, requests[other] or 0)
+                )
         self._length, self._blend = self._blended()
 
     def __len__(self) -> int:
@@ -116,6 +119,9 @@ class TrainingSamples:
 
     def _blended(self) -> tuple[int, Blend | None]:
         lengths = [len(order) for order in self.components]
+        if self.flavor == "neox":
+            # It shuffles every window, and never draws the last.
+            return max(0, lengths[0] - 1), None
         if self._shares is None and len(lengths) == 1:
             return lengths[0], None
         if not all(lengths):

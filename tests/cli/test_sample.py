@@ -33,10 +33,9 @@ def test_the_bigscience_scripts_command_line_works_and_means_legacy(space, forei
     line = f"--print-text --sample-id-range 5 15 --seed 42 --train-samples 100 --seq-length 32 {foreign} "
     line += "--data-impl mmap --tokenizer-type GPT2BPETokenizer"
     before = set(space.folder.iterdir())
-    assert (
-        "# Flavour legacy (told from --data-impl), seed 42, sequence length 32, split 969,30,1"
-        in sample(space, line).out
-    )
+    settings = sample(space, line).out.splitlines()[0]
+    assert settings.startswith("# Flavour legacy (told from --data-impl")
+    assert "seed 42, sequence length 32, split 969,30,1" in settings
     expected = TrainingSamples(["p"], flavor="legacy", seed=42, seq_length=32, split="969,30,1", train_samples=100)
     found = objects(space, line)
     assert [(o["id"], o["tokens"]) for o in found] == [(id, expected[id].tokens.tolist()) for id in range(5, 15)]
@@ -123,6 +122,48 @@ def test_a_nanogpt_file_without_an_index_is_looked_up_by_offset(space):
     np.array([15496, 995, 50256, 13], np.uint16).tofile("train.bin")
     [found] = objects(space, "--data-path train.bin --token-offset 0 --seq-length 2 --tokenizer gpt2")
     assert found["text"] == "Hello world<|endoftext|>"
+
+
+@pytest.mark.parametrize("dtype", ["uint32", "int32", "int64"])
+@pytest.mark.parametrize("ids", [[15496, 995, 13], [128000, 9906, 200018]])
+def test_a_flat_file_of_wide_ids_is_not_read_as_uint16(space, dtype, ids):
+    np.array(ids, dtype).tofile("train.bin")
+    line = "--data-path train.bin --token-offset 1 --seq-length 1"
+    assert "Give --dtype uint32" in sample(space, f"{line} --print-tokens", status=1).err
+    assert objects(space, f"{line} --dtype {dtype}")[0]["tokens"] == ids[1:]
+
+
+def test_a_dtype_that_the_file_contradicts_is_refused(space):
+    write_pair("p", [[1, 2, 3]])
+    shutil.copy("p.bin", "flat.bin")
+    line = "--token-offset 0 --seq-length 1 --print-tokens --dtype uint32 --data-path"
+    assert "says uint16. Leave out --dtype" in sample(space, f"{line} p", status=1).err
+    assert "not a whole number of uint32 ids" in sample(space, f"{line} flat", status=1).err
+
+
+def test_gpt_neox_shuffles_all_epochs_together_and_is_not_taken_for_legacy(space):
+    documents = [[100 * n + k for k in range(3 + n % 5)] for n in range(20)]
+    write_pair("p", documents)
+    dice = np.random.RandomState(1234)
+    tokens = [id for n in dice.permutation([*range(20)] * 2) for id in documents[n]]
+    expected = [tokens[4 * window :][:5] for window in dice.permutation(49)]
+    line = "--data-path p --data-impl mmap --split 100,0,0 --seq-length 4 --sample-id-range 0 20"
+    two_epochs = f"{line} --train-samples 30"
+    assert [o["tokens"] for o in objects(space, f"{two_epochs} --flavor neox")] == expected[:20]
+    for doubtful in (two_epochs, f"{line} --train-iters 15 --global-batch-size 2"):
+        assert "Which trainer ran?" in sample(space, f"{doubtful} --print-tokens", status=1).err
+    assert "one data_path" in sample(space, f"{two_epochs} --flavor neox --data-path 1 p 1 p", status=1).err
+    one_epoch = f"{line} --train-samples 20"
+    assert objects(space, one_epoch) == objects(space, f"{one_epoch} --flavor neox")
+    bigscience = f"{two_epochs} --tokenizer-type GPT2BPETokenizer --print-tokens"
+    assert "# Flavour legacy" in sample(space, bigscience).out
+
+
+@pytest.mark.parametrize("wanted", [f"{RUN} --sample-id-range 0 1", "--seq-length 2 --token-offset 0"])
+def test_documents_are_not_numbered_from_an_index_that_verify_rejects(space, wanted):
+    write_pair("p", [[n] * 9 for n in range(20)], boundaries=[0, 1, 2])
+    error = sample(space, f"--data-path p --print-tokens {wanted}", status=1).err
+    assert "p.idx: its document boundaries do not rise from 0 to 20" in error
 
 
 @pytest.mark.parametrize("options", [{}, {"max_file_tokens": 3000}], ids=["one-pair", "several"])
