@@ -260,7 +260,9 @@ def _refuse_cycle(key: str, edges: dict[str, list[str]]) -> None:
 class Config:
     """Settings, and the folder that their relative paths start from."""
 
-    def __init__(self, settings: Settings, folder: Path, *, is_demo: bool = False) -> None:
+    def __init__(self, settings: Settings, path: Path, *, is_demo: bool = False) -> None:
+        folder = path.parent
+        self.path = path
         self.is_demo = is_demo
         self.corpora = settings.corpora
         self.folder = folder
@@ -283,7 +285,7 @@ def load_config(given: Path | None = None) -> Config:
     """The demo stands in only when no file is named and there is no `./corpora.yaml`."""
     path = config_path(given)
     is_demo = not (given or os.environ.get(CONFIG_VARIABLE) or os.path.lexists(path))
-    return Config(_read_settings(RECIPES / "demo.yaml" if is_demo else path), path.parent, is_demo=is_demo)
+    return Config(_read_settings(RECIPES / "demo.yaml" if is_demo else path), path, is_demo=is_demo)
 
 
 def parse_tokenizer(text: str) -> str | VocabAndMerges | RankFile:

@@ -119,6 +119,7 @@ class Builder:
 
     def _dataset(self, plan: Plan) -> Dataset:
         corpus, selections = plan.corpus, plan.selections.items()
+        plan.refuse_absent_fields()
 
         def describe() -> None:
             for _, selection in selections:
@@ -142,7 +143,7 @@ class Builder:
             self._overlaps(plan),
         )
         used = [*self.selections.results.values()]
-        return find_published(plan, parts, used) or publish(self.pool, plan, parts, used)
+        return find_published(self.pool, plan, parts, used) or publish(self.pool, plan, parts, used)
 
     @contextmanager
     def _head_starts(self, corpus: str, splits: list[str]) -> Iterator[None]:
@@ -275,5 +276,6 @@ class Builder:
 def open_builder(project: Project, progress: Progress, *, on_cluster: bool = True) -> Iterator[Builder]:
     config, root = project.config, project.store.root
     cluster = config.cluster if on_cluster else None
-    with project.store.in_use(), open_pool(config.workers, progress, cluster, root / "locks", root / "locks") as pool:
+    slots = None if project.store.is_read_only else root / "locks"
+    with project.store.in_use(), open_pool(config.workers, progress, cluster, root / "locks", slots) as pool:
         yield Builder(project, pool)

@@ -9,9 +9,10 @@ from corpus_assets.build.checks import Check
 from corpus_assets.build.project import Project
 from corpus_assets.build.recipe import Recipe
 from corpus_assets.build.selection import Selection
-from corpus_assets.build.shard import TokenizedShard
+from corpus_assets.build.shard import TokenizedShard, absent_fields
 from corpus_assets.build.store import FORMAT_VERSION, Facts, Result
 from corpus_assets.config import CorpusConfig
+from corpus_assets.errors import CorpusError
 from corpus_assets.formats import manifest
 from corpus_assets.formats.manifest import ORIGINS, PAIR, TOKENIZER_FOLDER, Manifest, documents_name
 from corpus_assets.hashing import key_of
@@ -88,6 +89,12 @@ class Plan:
     @property
     def latest(self) -> Path:
         return self.project.config.output / self.corpus / "latest"
+
+    def refuse_absent_fields(self) -> None:
+        for name in self.project.sources_of(self.corpus):
+            shards = [shard for shard in self.shards if shard.corpus == name]
+            for key, problem in absent_fields(self.project.config.corpus(name), shards).items():
+                raise CorpusError(f"corpora.{name}.{key}: {problem}. Name a field that exists, or remove this key.")
 
     def outputs(self, parts: Parts) -> dict[str, tuple[Result, str]]:
         """For each file of the build that the manifest has a hash for, the stored file that it is a link to."""

@@ -1,4 +1,4 @@
-"""Remembers the hashes of local files, for as long as their size, mtime and ctime stay the same."""
+"""Remembers the hashes of local files, for as long as their size, mtime, ctime and inode stay the same."""
 
 import os
 import time
@@ -15,7 +15,7 @@ Stamp = list[int]
 
 def stamp_of(path: Path | str) -> Stamp:
     status = os.stat(path)
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
 def changed(name: str) -> CorpusError:
@@ -34,7 +34,8 @@ def known_hash(store: Store, path: Path | str) -> str | None:
 
 def remember(store: Store, path: Path, stamp: Stamp, content: str) -> None:
     # Neither locked nor synced: a torn memo fails its seal, and costs one more hash.
-    write_sealed(_memo(store, path), {"path": str(path), "stamp": stamp, "hash": content})
+    if not store.is_read_only:
+        write_sealed(_memo(store, path), {"path": str(path), "stamp": stamp, "hash": content})
 
 
 def fingerprint(store: Store, path: Path, name: str, hasher: Callable[[Path], str] = hash_file) -> tuple[Stamp, str]:

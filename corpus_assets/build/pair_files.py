@@ -41,6 +41,8 @@ def move_pair(source: Path, target: Path) -> None:
     idx_path(target).unlink(missing_ok=True)
     for path_of in (bin_path, idx_path):
         sync(target.parent)
+        # The store made it read-only. The user's own files get the mode that any new one would.
+        path_of(source).chmod(source.parent.stat().st_mode & 0o666)
         os.replace(path_of(source), path_of(target))
     sync(target.parent)
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
+from corpus_assets.build.claims import Claims
 from corpus_assets.build.corpus import Corpus, refuse_shared_files
 from corpus_assets.build.recipe import Recipe, recipe_for, stored_tokenizer
 from corpus_assets.build.store import STORE_NAME, Store
@@ -18,13 +20,19 @@ SplitName = tuple[str, str]
 
 
 class Project:
-    def __init__(self, config: Config, *, names_keys: bool = True) -> None:
+    def __init__(self, config: Config, *, names_keys: bool = True, is_read_only: bool = False) -> None:
         """Commands that make up their own config turn `names_keys` off, since their user wrote no keys."""
         self.config = config
-        self.store = Store(config.output / STORE_NAME)
+        self.store = Store(config.output / STORE_NAME, is_read_only)
         self._names_keys = names_keys
         self._corpora: dict[str, Corpus] = {}
         self._recipes: dict[str, Recipe] = {}
+
+    @cached_property
+    def claims(self) -> Claims:
+        claims = Claims.of(self.store, self.config.path)
+        claims.open(self.config.path)
+        return claims
 
     def corpus(self, name: str) -> Corpus:
         if name not in self._corpora:
@@ -46,13 +54,16 @@ class Project:
 
     def upstream(self, name: str, *splits: str) -> list[SplitName]:
         """The splits, and every split whose documents decide what they hold."""
-        found: list[SplitName] = []
-        for split in splits:
-            config = self.config.corpus(name).splits[split]
-            found += [(name, split), *self.upstream(name, *config.exclude)]
-            for part in config.mix:
-                found += self.upstream(part.corpus, part.split)
-        return list(dict.fromkeys(found))
+        found: dict[SplitName, None] = {}
+        waiting = [(name, split) for split in reversed(splits)]
+        while waiting:
+            corpus, split = waiting.pop()
+            if (corpus, split) not in found:
+                found[corpus, split] = None
+                config = self.config.corpus(corpus).splits[split]
+                needs = [(corpus, other) for other in config.exclude] + [(p.corpus, p.split) for p in config.mix]
+                waiting += reversed(needs)
+        return [*found]
 
     def owners(self, name: str, *splits: str) -> list[SplitName]:
         """The splits whose files decide what these hold."""

@@ -2,47 +2,62 @@
 
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from corpus_assets.build.checks import Check, FailedChecks
+from corpus_assets.build.damage import mend_builds
 from corpus_assets.build.dataset import Dataset, Parts, Plan
 from corpus_assets.build.fingerprints import fingerprint, remember, stamp_of
 from corpus_assets.build.pool import Pool
 from corpus_assets.build.rehash import check_reused
 from corpus_assets.build.sealed import write_sealed
 from corpus_assets.build.shard_stage import describe_engine, raw_key
-from corpus_assets.build.store import Result, files_under, move_into_place
+from corpus_assets.build.store import Facts, Result, Store, files_under, link, move_into_place
 from corpus_assets.disk import replacing, sync
 from corpus_assets.errors import CorpusError, refuse_newer
-from corpus_assets.formats.manifest import CHECKS, DONE, FORMAT_VERSION, MANIFEST, REPORT, as_json, done_text
+from corpus_assets.formats.manifest import (
+    CHECKS,
+    DONE,
+    FORMAT_VERSION,
+    MANIFEST,
+    REPORT,
+    Manifest,
+    as_json,
+    done_text,
+    read_manifest,
+)
 from corpus_assets.hashing import hash_output
+from corpus_assets.reports.plot_names import HISTOGRAM, snapshot_name
 
 
-def find_published(plan: Plan, parts: Parts, selections: list[Result]) -> Dataset | None:
-    """The build, if it is there and unharmed. Its tokens are read only if something has touched them."""
-    folder, store = plan.folder, plan.project.store
-    manifest = plan.manifest(parts)
+def is_whole(store: Store, folder: Path, manifest: Manifest) -> bool:
+    """Whether the folder holds this build, unharmed. Its tokens are read only if something has touched them."""
     try:
-        checks = [Check(**check) for check in json.loads((folder / CHECKS).read_bytes())["checks"]]
-        is_whole = (
+        return (
             json.loads((folder / MANIFEST).read_bytes()) == manifest
             and (folder / DONE).read_text() == done_text(manifest)
-            and (folder / REPORT).exists()
+            and bool(_checks_in(json.loads((folder / CHECKS).read_bytes())))
+            and all((folder / name).exists() for name in (REPORT, *_plots(manifest)))
             and all(
                 fingerprint(store, folder / name, name, hash_output)[1] == output["hash"]
                 for name, output in manifest["outputs"].items()
             )
         )
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        is_whole = False
-    if not is_whole:
-        if (folder / MANIFEST).exists():
-            _refuse_newer_manifest(folder)
+        return False
+
+
+def find_published(pool: Pool, plan: Plan, parts: Parts, selections: list[Result]) -> Dataset | None:
+    manifest = plan.manifest(parts)
+    if not is_whole(plan.project.store, plan.folder, manifest):
+        if (plan.folder / MANIFEST).exists():
+            _refuse_newer_manifest(plan.folder)
         return None
-    _make_latest(plan, parts, selections)
-    return Dataset(plan, parts, manifest, checks, reused=True)
+    _finish(pool, plan, parts, selections)
+    return Dataset(plan, parts, manifest, _checks_in(json.loads((plan.folder / CHECKS).read_bytes())), reused=True)
 
 
 def publish(pool: Pool, plan: Plan, parts: Parts, selections: list[Result]) -> Dataset:
@@ -57,7 +72,7 @@ def publish(pool: Pool, plan: Plan, parts: Parts, selections: list[Result]) -> D
     with store.scratch() as draft:
         for name, (result, stored) in (outputs | plots).items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            os.link(result.folder / stored, draft / name)
+            link(result.folder / stored, draft / name)
         scans = {
             prefix: pair.facts["scan"] for merged in parts.merged.values() for prefix, pair in merged.pairs.items()
         }
@@ -69,6 +84,7 @@ def publish(pool: Pool, plan: Plan, parts: Parts, selections: list[Result]) -> D
         engines = sorted({describe_engine(shard.result.facts) for shard in plan.shards})
         record = {
             "format_version": FORMAT_VERSION,
+            "folder": str(plan.folder),
             "config_folder": str(plan.project.config.folder),
             "engines": engines,
             "checks": [asdict(check) for check in checks],
@@ -86,12 +102,49 @@ def publish(pool: Pool, plan: Plan, parts: Parts, selections: list[Result]) -> D
         _move_in(pool, plan, draft)
     for name, output in manifest["outputs"].items():
         remember(store, plan.folder / name, stamp_of(plan.folder / name), output["hash"])
-    _make_latest(plan, parts, selections)
+    _finish(pool, plan, parts, selections)
     return Dataset(plan, parts, manifest, checks, reused=False)
 
 
 def references_path(store_root: Path, corpus: str) -> Path:
     return store_root / "references" / corpus
+
+
+def _checks_in(record: Facts) -> list[Check]:
+    return [Check(**check) for check in record["checks"]]
+
+
+def _plots(manifest: Manifest) -> Iterator[str]:
+    for name, split in manifest["splits"].items():
+        snapshots = [snapshot_name(snapshot["documents"]) for snapshot in split["snapshots"]]
+        yield from (f"plots/{name}.{plot}" for plot in (HISTOGRAM, *snapshots))
+
+
+def _finish(pool: Pool, plan: Plan, parts: Parts, selections: list[Result]) -> None:
+    _make_latest(plan, parts, selections)
+    plan.project.claims.move_to_build(plan.corpus, plan.id)
+    sound = {result.files[name][1]: plan.folder / path for path, (result, name) in plan.outputs(parts).items()}
+    for message in mend_builds(plan.project.store, sound):
+        pool.progress.say(message, warning=True)
+    for folder in plan.folder.parent.iterdir():
+        # An older build may be damaged, or of a newer format.
+        with suppress(CorpusError, OSError, ValueError, KeyError, TypeError):
+            _follow_move(folder, plan.project.config.folder)
+
+
+def _follow_move(folder: Path, config_folder: Path) -> None:
+    """The report's lines for trainers name the build's folder, so they are written again if it has moved."""
+    record = json.loads((folder / CHECKS).read_bytes())
+    # Version 0.1.0 recorded only where the config was.
+    if record["folder"] == str(folder) if "folder" in record else record["config_folder"] == str(config_folder):
+        return
+    from corpus_assets.reports.page import render_page
+
+    page = render_page(read_manifest(folder), _checks_in(record), record["engines"], folder, folder)
+    record |= {"folder": str(folder), "config_folder": str(config_folder)}
+    for name, content in ((REPORT, page), (CHECKS, as_json(record))):
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content)
 
 
 def _refuse_newer_manifest(folder: Path) -> None:

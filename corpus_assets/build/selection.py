@@ -40,6 +40,10 @@ class Selection:
     def pair_keys(self) -> dict[str, str]:
         """The store key for each pair's prefix."""
         keys, is_numbered = self.result.facts["pairs"], self.rules.max_file_tokens is not None
+        markers, eod_id = self.shards[0].markers, self.shards[0].eod_id
+        # A pair's facts count the EOD ids in it. Usually the last marker, or else the first, says which id that is.
+        if markers.count and eod_id != (markers.after[-1] if markers.after else markers.before[0]):
+            keys = [key_of(key, eod_id) for key in keys]
         return {pair_name(self.split, number if is_numbered else None): key for number, key in enumerate(keys)}
 
     @property

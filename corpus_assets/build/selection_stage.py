@@ -84,7 +84,7 @@ class SelectionStage:
         key = key_of(
             FORMAT_VERSION,
             astuple(rules),
-            [shard.result.key for shard in shards],
+            [shard.key for shard in shards],
             sorted(other.result.key for other in excluded),
             [
                 (source.result.key, part.weight, part.max_epochs)

@@ -9,13 +9,13 @@ from corpus_assets.build.fingerprints import changed, fingerprint, known_hash, r
 from corpus_assets.build.pool import Pool
 from corpus_assets.build.project import Project
 from corpus_assets.build.recipe import Recipe
-from corpus_assets.build.shard import TokenizedShard
+from corpus_assets.build.shard import TokenizedShard, absent_fields
 from corpus_assets.build.store import Draft, Facts, Result, Store
 from corpus_assets.display import counted, size
 from corpus_assets.errors import CorpusError, DamagedResult, explained
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.files import SourceFile
-from corpus_assets.sources.options import bad_record
+from corpus_assets.sources.options import ReadOptions, bad_record, too_large
 
 RAW = "data"
 # One bad file must not waste a night's run on the others, but this many mean that the cause is common to all.
@@ -49,6 +49,24 @@ def hash_local(pool: Pool, store: Store, file: SourceFile) -> str:
     return pool.compute(lambda: fingerprint(store, Path(file.location), file.name)[1])
 
 
+def stored_tokens(store: Store, recipe: Recipe, file: SourceFile, content: str) -> Result | None:
+    result = store.get("tokens", recipe.key_for(file, content))
+    if result is None or "largest_bytes" in result.facts:
+        return result
+    from corpus_assets.build.old_tokens import migrated
+
+    source = Path(file.location) if file.is_local else store.root / "raw" / raw_key(content) / RAW
+    return migrated(store, result, file, source, recipe.reading)
+
+
+def refusal(result: Result, file: SourceFile, options: ReadOptions) -> CorpusError | None:
+    """The store may hold tokens that were made under laxer options. This is what reading the file would raise now."""
+    if result.facts["bad_records"] and not options.skip_bad_records:
+        row, cause = result.facts["bad_records"][0]
+        return bad_record(file.where(row), cause)
+    return too_large(file.name, options) if result.facts["largest_bytes"] > options.max_document_bytes else None
+
+
 def tokenize(pool: Pool, store: Store, recipe: Recipe, file: SourceFile) -> tuple[str, Result, Result | None]:
     """Returns the file's hash, its tokens, and the download that they were made from, if any."""
     pool.check()
@@ -76,7 +94,11 @@ def tokenize(pool: Pool, store: Store, recipe: Recipe, file: SourceFile) -> tupl
                     store.discard(raw.folder)
                 raise
 
-    return content, store.ensure("tokens", recipe.key_for(file, content), make, pool.check), raw
+    key = recipe.key_for(file, content)
+    result = stored_tokens(store, recipe, file, content) or store.ensure("tokens", key, make, pool.check)
+    if error := refusal(result, file, recipe.reading):
+        raise error
+    return content, result, raw
 
 
 class ShardStage:
@@ -87,14 +109,16 @@ class ShardStage:
         self._hashes: dict[str, str] = {}
         self._downloads: dict[str | None, Result] = {}
         self._announced: set[str] = set()
+        self._warned: set[tuple[str, str]] = set()
         self.watchers: list[Callable[[str, SourceFile], None]] = []
         """Told of each file that this run has tokenized, and ahead of time of the first that follows finished ones."""
 
     def find(self, corpus: str, file: SourceFile) -> TokenizedShard | None:
         """Looks in the store without reading the file."""
         if (corpus, file.name) not in self._found and (content := self.known_content(file)):
-            result = self._store.get("tokens", self._project.recipe(corpus).key_for(file, content))
-            if result and self._is_acceptable(corpus, result):
+            recipe = self._project.recipe(corpus)
+            result = stored_tokens(self._store, recipe, file, content)
+            if result and not refusal(result, file, recipe.reading):
                 self._keep(corpus, file, content, result)
         return self._found.get((corpus, file.name))
 
@@ -118,13 +142,16 @@ class ShardStage:
         self._downloads = {content: raw for content, raw in self._downloads.items() if raw.folder != folder}
 
     def hash(self, files: Iterable[SourceFile]) -> None:
-        self._pool.run(hash_local, [(self._store, file) for file in files if not self.known_content(file)])
+        unknown = [file for file in files if not self.known_content(file)]
+        for file, content in zip(unknown, self._pool.run(hash_local, [(self._store, f) for f in unknown]), strict=True):
+            self._hashes[file.location] = content
 
     def fetch(self, corpus: str, files: Sequence[SourceFile]) -> None:
         """Hashes local files, and downloads remote ones unless they were deleted on purpose."""
         self.hash(files)
         keeps = self._project.config.corpus(corpus).keep_raw
         wanted = [f for f in files if not (f.is_local or self.downloaded(f)) and (keeps or not self.find(corpus, f))]
+        self._claim_downloads(files)
         self._pool.progress.expect("download", sum(file.size for file in wanted))
         for file, raw in zip(wanted, self._pool.run(download, [(self._store, f) for f in wanted]), strict=True):
             self._downloads[file.content] = raw
@@ -151,6 +178,7 @@ class ShardStage:
         progress.say(f"{corpus}: reading {counted(len(files), 'file')}, {size(sum(file.size for file in files))}.")
         progress.expect("download", sum(file.size for file in files if not (file.is_local or self.downloaded(file))))
         progress.expect("tokenize", sum(file.size for file in files))
+        self._claim_downloads(files)
         failures: list[BaseException] = []
         calls = itertools.takewhile(lambda _: len(failures) < MOST_FAILURES, ((self._store, recipe, f) for f in files))
         are_tiny = all(file.is_local and file.size < TINY_FILE_BYTES for file in files)
@@ -158,7 +186,6 @@ class ShardStage:
             file = files[number]
             try:
                 content, result, raw = future.result()
-                self._refuse_bad_records(corpus, file, result)
             except (CorpusError, OSError) as failure:
                 failures.append(failure)
                 is_new = explained(failure) not in map(explained, failures[:-1])
@@ -177,6 +204,8 @@ class ShardStage:
                 self._tell(corpus, file)
             self._announce_engine(corpus, result)
             self._warn_of_losses(file, result)
+            if len(files) > 1:
+                self._warn_of_absent_fields(corpus, file)
             self._drop_download(corpus, file)
         if len(failures) > 1 and all(type(failure) is CorpusError for failure in failures):
             raise CorpusError("\n".join(sorted({str(failure) for failure in failures})))
@@ -190,16 +219,26 @@ class ShardStage:
     def _keep(self, corpus: str, file: SourceFile, content: str, result: Result) -> None:
         recipe = self._project.recipe(corpus)
         self._hashes[file.location] = content
-        self._found[corpus, file.name] = TokenizedShard(corpus, file, content, result, recipe.markers, recipe.dtype)
+        self._found[corpus, file.name] = TokenizedShard(
+            corpus, file, content, result, recipe.markers, recipe.dtype, recipe.tokenizer.eod_id
+        )
+        self._project.claims.add("tokens", result.key)
+        self._claim_downloads([file])
 
-    def _is_acceptable(self, corpus: str, result: Result) -> bool:
-        return not result.facts["bad_records"] or self._project.recipe(corpus).reading.skip_bad_records
+    def _claim_downloads(self, files: Iterable[SourceFile]) -> None:
+        for file in files:
+            if not file.is_local:
+                self._project.claims.add("raw", raw_key(file.content))
 
-    def _refuse_bad_records(self, corpus: str, file: SourceFile, result: Result) -> None:
-        """The store may hold tokens that were made while bad records were being skipped."""
-        if not self._is_acceptable(corpus, result):
-            row, cause = result.facts["bad_records"][0]
-            raise bad_record(file.where(row), cause)
+    def _warn_of_absent_fields(self, corpus: str, file: SourceFile) -> None:
+        """Only the last file can settle it, and that may be a night away."""
+        for key, problem in absent_fields(
+            self._project.config.corpus(corpus), [self._found[corpus, file.name]]
+        ).items():
+            if (corpus, key) not in self._warned:
+                self._warned.add((corpus, key))
+                message = f"corpora.{corpus}.{key}: in {file.name}, {problem}. The build fails if no file has any."
+                self._pool.progress.say(message, warning=True)
 
     def _announce_engine(self, corpus: str, result: Result) -> None:
         if corpus not in self._announced and not result.reused:

@@ -6,9 +6,10 @@ from typing import Any
 from corpus_assets.build.builder import Builder
 from corpus_assets.build.corpus import Partition
 from corpus_assets.build.dataset import Plan, export_key
+from corpus_assets.build.publish import is_whole
 from corpus_assets.build.shard import counts_key
 from corpus_assets.build.survey import Survey
-from corpus_assets.formats.manifest import DONE, MANIFEST, read_manifest
+from corpus_assets.formats.manifest import MANIFEST, read_manifest
 
 Status = dict[str, Any]
 SHARD_STAGES = ("raw_shard", "tokenized_shard", "token_counts")
@@ -25,7 +26,10 @@ def corpus_status(builder: Builder, name: str) -> Status:
     ]
     splits = {split: _split(builder, survey, name, split, previous) for split in project.config.corpus(name).splits}
     plan = Plan(project, name, survey.selections) if len(survey.selections) == len(splits) else None
-    is_published = plan is not None and (plan.folder / DONE).exists() and latest.resolve() == plan.folder.resolve()
+    if plan:
+        plan.refuse_absent_fields()
+    is_current = plan is not None and latest.resolve() == plan.folder.resolve()
+    is_published = plan is not None and is_current and is_whole(project.store, plan.folder, previous)
     dataset = "done" if is_published else "stale" if previous["splits"] else "missing"
     stages = {stage: Counter(shard[stage] for shard in shards) for stage in SHARD_STAGES if shards}
     for states in splits.values():

@@ -3,6 +3,7 @@
     OUTPUT/_store/format.json
                   KIND/KEY/      one result: its files, and result.json with their sizes, their hashes and its facts
                   tmp/           results in the making; each appears by one rename, once it is on the disk
+                  damaged/       files of discarded results that builds still share
                   locks/
 
 Locks only save repeated work. If two processes do make one result, one rename wins and the other's is dropped.
@@ -12,10 +13,13 @@ import json
 import os
 import secrets
 import shutil
+import stat
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +74,24 @@ class Draft:
 @dataclass(frozen=True)
 class Store:
     root: Path
+    is_read_only: bool = False
+    """Then what must be made in order to look, such as a prepared tokenizer, goes to a temporary folder."""
+
+    @cached_property
+    def _temporary(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="corpus-assets-")
+
+    @cached_property
+    def _writable(self) -> "Store":
+        if not self.is_read_only:
+            return self
+        store = Store(Path(self._temporary.name))
+        store.create()
+        return store
+
+    @property
+    def damaged(self) -> Path:
+        return self.root / "damaged"
 
     def check_format(self) -> None:
         path = self.root / "format.json"
@@ -82,7 +104,9 @@ class Store:
 
     def create(self) -> None:
         self.check_format()
-        for name in (*KINDS, "tmp", "locks", "fingerprints", "references"):
+        if self.is_read_only:
+            return
+        for name in (*KINDS, "tmp", "damaged", "locks", "fingerprints", "references"):
             (self.root / name).mkdir(parents=True, exist_ok=True)
         if not (self.root / "format.json").exists():
             with replacing(self.root / "format.json") as draft:
@@ -97,6 +121,9 @@ class Store:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         self.create()
+        if self.is_read_only:
+            yield
+            return
         with lock_file(self.users_lock) as descriptor:
             if try_lock(descriptor):
                 for leftover in (self.root / "tmp").iterdir():
@@ -122,18 +149,27 @@ class Store:
     ) -> Result:
         if found := self.get(kind, key):
             return found
-        with self.lock(f"{kind}-{key}", waiting):
-            return self.get(kind, key) or self._make(kind, key, make)
+        store = self._writable
+        with store.lock(f"{kind}-{key}", waiting):
+            return store.get(kind, key) or store._make(kind, key, make)
+
+    def amend(self, result: Result) -> Result:
+        """Stores the result's facts in place of those it had."""
+        if not self.is_read_only:
+            with self.scratch() as scratch:
+                _write_record(scratch, result)
+                (scratch / RECORD).replace(result.folder / RECORD)
+        return result
 
     @contextmanager
     def lock(self, name: str, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-        with locked(self.root.joinpath("locks", name), waiting=waiting):
+        with locked(self._writable.root.joinpath("locks", name), waiting=waiting):
             yield
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         # Not mkdtemp, whose folders only their owner may enter: these become results and builds.
-        folder = self.root.joinpath("tmp", secrets.token_hex(12))
+        folder = self._writable.root.joinpath("tmp", secrets.token_hex(12))
         folder.mkdir()
         try:
             yield folder
@@ -143,9 +179,12 @@ class Store:
 
     def discard(self, folder: Path) -> None:
         """Removes a folder in one step, so that no one finds half of it."""
-        if folder.exists():
+        if folder.exists() and not self.is_read_only:
             with self.scratch() as scratch, suppress(FileNotFoundError):
-                folder.rename(scratch / "discarded")
+                discarded = folder.rename(scratch / "discarded")
+                for path in (discarded / name for name in files_under(discarded)):
+                    if path.stat().st_nlink > 1:
+                        path.rename(self.damaged / secrets.token_hex(12))
 
     def _make(self, kind: str, key: str, make: Callable[[Draft], Facts]) -> Result:
         folder = self.root.joinpath(kind, key)
@@ -157,16 +196,44 @@ class Store:
                 if name not in draft.hashes:
                     draft.hashes[name] = hash_file(scratch / name)
                     sync(scratch / name)
+                _protect(scratch / name)
                 files[name] = ((scratch / name).stat().st_size, draft.hashes[name])
-            seconds = time.monotonic() - draft.started
-            record = {"format_version": FORMAT_VERSION, "files": files, "seconds": seconds, "facts": facts}
-            write_sealed(scratch / RECORD, record)
-            sync(scratch / RECORD)
+            result = Result(folder, facts, files, time.monotonic() - draft.started, reused=False)
+            _write_record(scratch, result)
             if found := self.get(kind, key):
                 return found
             self.discard(folder)
             move_into_place(scratch, folder)
-        return Result(folder, facts, files, seconds, reused=False)
+        return result
+
+
+def _write_record(folder: Path, result: Result) -> None:
+    record = {"format_version": FORMAT_VERSION, "files": result.files, "seconds": result.seconds, "facts": result.facts}
+    write_sealed(folder / RECORD, record)
+    sync(folder / RECORD)
+
+
+def _protect(path: Path) -> None:
+    """Builds share stored files, so an edit to one would reach them all."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    # Another user's file, or a file system without modes.
+    with suppress(PermissionError):
+        if mode & 0o222:
+            path.chmod(mode & ~0o222)
+
+
+def link(stored: Path, target: Path) -> None:
+    try:
+        os.link(stored, target)
+    except PermissionError:
+        # Linux lets only its owner link to a file that is read-only.
+        shutil.copyfile(stored, target)
+        sync(target)
+    _protect(target)
+
+
+def is_writable(root: Path) -> bool:
+    return os.access(next(path for path in (root / "locks", root, *root.parents) if path.exists()), os.W_OK)
 
 
 def files_under(folder: Path) -> list[str]:

@@ -1,6 +1,5 @@
 """Makes a `.bin` in one pass from start to end, looking at every token on the way."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from corpus_assets.build.pool import Pool
 from corpus_assets.build.recipe import Recipe
 from corpus_assets.build.scan import Scan
 from corpus_assets.build.shard import TOKENS
+from corpus_assets.build.store import link
 from corpus_assets.build.tables import Piece, batches_of
 from corpus_assets.bulk_io import BulkWriter, read_ahead
 
@@ -74,5 +74,5 @@ def link_shard(pool: Pool, whole: Piece, recipe: Recipe, path: Path) -> Scan:
     seen, stored = Inspection(pool, recipe), whole.shard.result
     for _ in seen.tokens_of(_read([whole])):
         pass
-    os.link(stored.folder / TOKENS, path)
+    link(stored.folder / TOKENS, path)
     return replace(seen.scan, hash=stored.files[TOKENS][1])

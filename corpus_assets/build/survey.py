@@ -42,7 +42,7 @@ class Survey:
 
     @cached_property
     def _store_has_tokens(self) -> bool:
-        return any((self._project.store.root / "tokens").iterdir())
+        return any(self._project.store.root.glob("tokens/*"))
 
     def _look(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]:
         self.needed.update(((corpus, file.name), file) for file in files)

@@ -29,6 +29,7 @@ SCHEMA = pa.schema(
 TOKENS_HASH = b"tokens"
 # The tables of small shards are joined up to this many rows, to spare their readers the overhead.
 JOINED_ROWS = 16_384
+JOINED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -159,13 +160,13 @@ def batches_of(pieces: Iterable[Piece], columns: Sequence[str]) -> Iterator[pa.R
     if "tokens" in columns:
         yield from batches
         return
-    held, rows = [], 0
+    held, rows, size = [], 0, 0
     for batch in batches:
         held.append(batch)
-        rows += len(batch)
-        if rows >= JOINED_ROWS or len(held) == 1024:
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        if rows >= JOINED_ROWS or size >= JOINED_BYTES or len(held) == 1024:
             yield pa.concat_batches(held)
-            held, rows = [], 0
+            held, rows, size = [], 0, 0
     if held:
         yield pa.concat_batches(held)
 

@@ -21,6 +21,9 @@ from corpus_assets.sources.batches import Batch, Tally
 from corpus_assets.sources.files import SourceFile
 from corpus_assets.tokenization.encoder import shared_encoder
 
+# Enough for a message.
+MOST_FIELDS = 50
+
 
 class _Block(NamedTuple):
     table: pa.RecordBatch
@@ -73,6 +76,11 @@ def tokenize_file(pool: Pool, recipe: Recipe, file: SourceFile, path: Path, draf
         "dropped": dict(sorted(tally.dropped.items())),
         "surrogates_replaced": tally.surrogates_replaced,
         "bad_records": tally.bad_records,
+        "largest_bytes": tally.largest_bytes,
+        "ids": tally.ids,
+        "labels": tally.labels,
+        "fields": tally.fields[:MOST_FIELDS],
+        "from_map": tally.from_map,
         "engine": encoder.engine,
         "why_not_fast": encoder.why_not_fast,
         "diverted": diverted,

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpus_assets.build.checks import Check
+from corpus_assets.build.damage import damaged_links
 from corpus_assets.build.reencode import SourceFinder, check_sources
 from corpus_assets.build.scan import Scan, scan_pair
 from corpus_assets.build.store import STORE_NAME, Facts, Store
@@ -27,13 +29,24 @@ def verify_build(folder: Path) -> list[Check]:
     with suppress(OSError, ValueError, KeyError):
         config_folder = Path(json.loads((folder / CHECKS).read_bytes())["config_folder"])
     finder = SourceFinder(config_folder, Store(folder.resolve().parent.parent.parent / STORE_NAME))
-    return _check_build(
+    checks = _check_build(
         folder,
         manifest,
         lambda index, pair: scan_pair(index, markers, eod_id, pair["truncated"]),
         lambda name: hash_output(folder / name),
         lambda: check_sources(folder, manifest, finder, thorough=True),
     )
+    return [_with_others_reached(check, folder, manifest) for check in checks]
+
+
+def _with_others_reached(check: Check, folder: Path, manifest: Manifest) -> Check:
+    if check.name != "hashes" or check.passed:
+        return check
+    shared = [path for name in manifest["outputs"] if (path := folder / name).is_file() and path.stat().st_nlink > 1]
+    builds = {build for build, _, _ in damaged_links(folder.resolve().parent.parent.parent, shared)}
+    if others := sorted(map(str, builds - {folder.resolve()})):
+        return replace(check, detail=f"{check.detail}. These builds share the damage: {', '.join(others)}")
+    return check
 
 
 def check_new_build(

@@ -73,11 +73,14 @@ def run(arguments: Namespace) -> None:
         started = time.monotonic()
         counts = count_files(pool, files, options, encoders, arguments.add_bos + arguments.add_eos)
         seconds = time.monotonic() - started
+    if arguments.source_field and counts.tally.rows and not counts.tally.labels:
+        raise CorpusError(
+            f"--source-field: no document has a value for {quoted([arguments.source_field])}; "
+            f"the first row has {quoted(counts.tally.fields) or 'no fields'}."
+        )
     _show(names, counts, seconds)
     for name, encoder in zip(names, encoders, strict=True):
         show(f"  {name}: {encoder.engine}" + f", because {encoder.why_not_fast}" * bool(encoder.why_not_fast))
-    if arguments.source_field and not any(label is not None for label in counts.totals[0].by_label):
-        note(f"warning: no document has a label in {quoted([arguments.source_field])}. Check --source-field.")
     for file in counts.files:
         for row, cause in file.tally.bad_records:
             note(f"warning: skipped {file.file.where(row)}: {cause}.")

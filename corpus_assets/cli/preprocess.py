@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> None:
     from corpus_assets.build.builder import open_builder
     from corpus_assets.build.pair_files import move_pair, work_folder
     from corpus_assets.build.project import Project
-    from corpus_assets.config import LOCK_NAME, Config, Settings
+    from corpus_assets.config import CONFIG_NAME, LOCK_NAME, Config, Settings
     from corpus_assets.formats.manifest import PAIR
 
     for given in arguments.input:
@@ -84,7 +84,7 @@ def run(arguments: Namespace) -> None:
         corpora = {name: common | {"text_field": key} for name, key in keys.items()}
         config = Config(
             Settings.model_validate({"output": str(folder), "workers": arguments.workers, "corpora": corpora}),
-            Path.cwd(),
+            Path.cwd() / CONFIG_NAME,
         )
         config.lock, config.cluster = folder / LOCK_NAME, arguments.cluster or config.cluster
         with open_builder(Project(config, names_keys=False), progress) as builder:

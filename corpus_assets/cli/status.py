@@ -24,9 +24,11 @@ def run(arguments: Namespace) -> int:
     from corpus_assets.build.progress import Progress
     from corpus_assets.build.project import Project
     from corpus_assets.build.status import corpus_status
+    from corpus_assets.build.store import STORE_NAME, is_writable
     from corpus_assets.config import load_config
 
-    project = Project(load_config(arguments.config))
+    config = load_config(arguments.config)
+    project = Project(config, is_read_only=not is_writable(config.output / STORE_NAME))
     corpora, errors = {}, {}
     with open_builder(project, Progress(), on_cluster=False) as builder:
         for name in arguments.corpora or project.config.corpora:

@@ -7,8 +7,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+
+from corpus_assets.arrays import to_numpy
 
 SCHEMA = pa.schema(
     [
@@ -23,20 +27,25 @@ SCHEMA = pa.schema(
 )
 # Fixed, so that the file's bytes do not depend on how its rows were batched. Small, so that a lookup reads little.
 GROUP_ROWS = 32_768
+# A group ends sooner once its ids and labels come to this.
+GROUP_BYTES = 128 << 20
 
 
 def write_provenance(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
     with pq.ParquetWriter(path, SCHEMA, compression="zstd", use_dictionary=["corpus", "file", "source"]) as writer:
         waiting: list[pa.RecordBatch] = []
-        rows = 0
+        rows = size = 0
         for batch in batches:
-            waiting.append(batch.select(SCHEMA.names))
-            rows += len(batch)
-            if rows >= GROUP_ROWS:
-                joined = pa.concat_batches(waiting)
-                for start in range(0, rows - GROUP_ROWS + 1, GROUP_ROWS):
-                    writer.write_batch(joined.slice(start, GROUP_ROWS))
-                waiting, rows = [joined.slice(rows - rows % GROUP_ROWS)], rows % GROUP_ROWS
+            batch = batch.select(SCHEMA.names)
+            sizes = np.add(*(to_numpy(pc.binary_length(batch[name])) for name in ("id", "source")), dtype=np.int64)
+            while len(batch):
+                ends = size + np.cumsum(sizes[: GROUP_ROWS - rows])
+                count = min(len(ends), int(np.searchsorted(ends, GROUP_BYTES)) + 1)
+                waiting.append(batch.slice(0, count))
+                rows, size, batch, sizes = rows + count, int(ends[count - 1]), batch.slice(count), sizes[count:]
+                if rows == GROUP_ROWS or size >= GROUP_BYTES:
+                    writer.write_batch(pa.concat_batches(waiting))
+                    waiting, rows, size = [], 0, 0
         if rows:
             writer.write_batch(pa.concat_batches(waiting))
 

@@ -36,6 +36,8 @@ class Tally:
     ids: int = 0
     labels: int = 0
     """How many rows with text had one."""
+    from_map: bool = False
+    """Whether an id or label was looked up in a map column."""
     fields: list[str] = field(default_factory=list, compare=False)
     """Of the first row, for messages."""
 
@@ -47,6 +49,7 @@ class Tally:
         self.largest_bytes = max(self.largest_bytes, other.largest_bytes)
         self.ids += other.ids
         self.labels += other.labels
+        self.from_map |= other.from_map
         self.fields = self.fields or other.fields
         self.bad_records += other.bad_records[: LISTED_BAD_RECORDS - len(self.bad_records)]
 

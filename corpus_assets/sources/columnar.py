@@ -70,6 +70,7 @@ def parse_records(
                 texts, ids, labels = (column.expanded(start, stop) for column in columns)
                 batch = checked_batch(texts, np.arange(row + start, row + stop), ids, labels, file, options)
                 batch.tally.fields = fields
+                batch.tally.from_map = any(_is_in_map(records.schema, field) for field in options.fields)
                 yield batch
             row += len(records)
     if row != stop_row:
@@ -92,6 +93,10 @@ class _Values:
 
 def _keys(schema: pa.Schema, field: str) -> list[str]:
     return [field] if field in schema.names else field.split(".")
+
+
+def _is_in_map(schema: pa.Schema, field: str) -> bool:
+    return path_in(schema, field) not in (None, _keys(schema, field))
 
 
 def _column(records: pa.RecordBatch, field: str) -> pa.Array:

@@ -165,7 +165,7 @@ def test_concurrent_pools_share_the_cores(tmp_path):
 
 HARMS = {
     "flipped": flip_bit,
-    "truncated": lambda path: os.truncate(path, path.stat().st_size // 2),
+    "truncated": lambda path: (path.chmod(0o644), os.truncate(path, path.stat().st_size // 2)),
     "deleted": os.remove,
 }
 
@@ -183,7 +183,8 @@ def test_no_damage_to_the_store_reaches_a_build(space, harm):
         "selections": ["pairs", "origins"],
         "pairs": ["exports"],
     }
-    files = {(path.parts[-3], path.suffix): path for path in sorted(space.folder.glob("whole/_store/*/*/*.*"))}
+    stored = sorted(space.folder.glob("whole/_store/*/*/*.*"))
+    files = {(path.parts[-3], path.suffix): path for path in stored if path.stat().st_size}
     assert len(files) > 15
     for (kind, _), path in files.items():
         shutil.copytree("whole", "data")

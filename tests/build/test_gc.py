@@ -1,4 +1,6 @@
+import json
 import os
+import subprocess
 import time
 
 import pytest
@@ -87,3 +89,49 @@ def test_gc_waits_for_a_running_build(space, three_builds):
         assert draft.exists()
         builder.dataset("c")
     assert "Removed" in process.communicate(timeout=60)[0]
+
+
+def other_config(space, **corpora):
+    space.write("other.yaml", json.dumps({"corpora": corpora}))
+
+
+def test_another_configs_unpublished_shards_stay_until_it_is_forgotten(space, three_builds):
+    space.write("theirs/good.jsonl", ["good"])
+    space.write("theirs/bad.jsonl", "{bad\n")
+    other_config(space, other={"tokenizer": "bytes", "splits": {"train": {"files": "theirs"}}})
+    space.cli("build", "--config", "other.yaml", status=1)
+    assert f"Kept 1 item for {space.folder}/other.yaml." in space.cli("gc").out
+    os.remove("other.yaml")
+    assert "It is gone" in space.cli("gc").out
+    assert len([*space.store.glob("tokens/*")]) == 3
+    assert "has never used" in space.cli("gc", "--forget", "typo.yaml", status=1).err
+    space.cli("gc", "--forget", "other.yaml")
+    assert len([*space.store.glob("tokens/*")]) == 2
+
+
+@pytest.mark.parametrize("collector", ["corpora.yaml", "other.yaml"])
+def test_the_current_build_of_each_config_stays_when_they_share_a_corpus_name(space, three_builds, collector):
+    other_config(space, c={"tokenizer": "bytes", "splits": {"train": {"files": "in/kept.jsonl"}}})
+    space.cli("build", "--config", "other.yaml")
+    space.cli("gc", "--keep-builds", 1, "--config", collector)
+    assert {*space.folder.glob("data/c/builds/*")} == {three_builds[2], space.latest.resolve()}
+    assert space.tokenized() == []
+
+
+def test_gc_frees_a_full_disk(space):
+    os.mkdir("data")
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m,nr_inodes=300", "tmpfs", "data"]).returncode:
+        pytest.skip("a small disk cannot be mounted here")
+    try:
+        space.configure()
+        for text in "ab":
+            space.write("in/a.jsonl", [text])
+            space.build()
+        os.utime("in/a.jsonl")
+        with pytest.raises(OSError, match="No space"):
+            for number in range(300):
+                space.write(f"data/filler{number}", "")
+        space.cli("gc", "--keep-builds", 1)
+        assert len(os.listdir("data/c/builds")) == 1
+    finally:
+        subprocess.run(["umount", "--lazy", "data"], check=True)

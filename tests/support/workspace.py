@@ -183,6 +183,7 @@ def sentences(count, seed=0, words=30):
 
 
 def flip_bit(path, position=None):
+    os.chmod(path, 0o644)
     with open(path, "r+b") as file:
         position = os.path.getsize(path) // 2 if position is None else position
         byte = os.pread(file.fileno(), 1, position)[0]
