@@ -6,6 +6,10 @@ import re
 _CONTROLS = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _IN_BLOCK = re.compile(f"[{_CONTROLS}]")
 _IN_LINE = re.compile(rf"[\t\n{_CONTROLS}]")
+# A URL that was taken for a path has lost a slash, and a password may hold some.
+_CREDENTIALS = re.compile(r"(?:(?<=://)|(?<=:/)(?!/))(?:[^/:]*:(?!\d+/).*|[^/]*)@")
+# In a web address, all after ? or #. Elsewhere ? is a wildcard, unless an ending precedes it or a key follows.
+_BEFORE_QUERY = re.compile(r"(?i)https?:/[^?#]*(?=[?#])|\.[a-z]{2,}(?=\?.)|\w(?=[?#][^/=]*=)")
 
 
 def printable(text: str, *, keep_lines: bool = False) -> str:
@@ -14,9 +18,15 @@ def printable(text: str, *, keep_lines: bool = False) -> str:
 
 
 def redact(message: str) -> str:
-    """Strips what may be secret from every URL in a message: user and password, query and fragment."""
-    message = re.sub(r"(?<=:/)(/?)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@", r"\1", message)
-    return re.sub(r"[?#][\w.-]+=[^\s'\"]*", "", message)
+    """Strips the user, password, query and fragment from the URLs in a message, also from those we never held."""
+    return re.sub(r"\S+", lambda word: _redact_value(word[0]), message)
+
+
+def _redact_value(value: str) -> str:
+    value = _CREDENTIALS.sub("", value)
+    if query := _BEFORE_QUERY.search(value):
+        return value[: query.end()] + value[len(value.rstrip("'\"),.:")) :]
+    return value
 
 
 def shortened(text: str, width: int) -> str:
@@ -36,5 +46,5 @@ def counted(count: int, noun: str) -> str:
 
 
 def quoted(names: list[str], most: int = 20) -> str:
-    shown = ", ".join(f'"{printable(shortened(redact(name), 60))}"' for name in names[:most])
+    shown = ", ".join(f'"{printable(shortened(_redact_value(name), 60))}"' for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -34,7 +34,7 @@ def explained(error: BaseException) -> str:
     """Each library words a full disk in its own way, and none says what to do."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{os.strerror(error.errno)}. Make room on the disk that the output goes to, then run again."
-    return str(error)
+    return redact(str(error))
 
 
 def refuse_newer(what: Path, found: int, supported: int) -> None:

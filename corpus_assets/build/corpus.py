@@ -1,6 +1,5 @@
 """A corpus as it stands now: its files, their partitions, and which splits draw on which."""
 
-import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from corpus_assets.config import CorpusConfig
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.files import SourceFile
+from corpus_assets.sources.listing import identity_of
 from corpus_assets.tokenization.locating import Located
 
 # Dagster spends about 10 ms on each partition of each asset, and computes staleness only across fewer than 100.
@@ -69,7 +69,6 @@ def refuse_shared_files(files: dict[str, list[SourceFile]]) -> None:
     owners: dict[object, str] = {}
     for split in files if len(files) > 1 else ():
         for file in files[split]:
-            status = os.stat(file.location) if file.is_local else None
-            owner = owners.setdefault((status.st_dev, status.st_ino) if status else file.name, split)
+            owner = owners.setdefault(identity_of(file), split)
             if owner != split:
                 raise CorpusError(f'{file.name} is in both "{owner}" and "{split}". Add it to "ignore" in one of them.')

@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from corpus_assets import __version__
 from corpus_assets.cli import build, count, gc, init, merge, preprocess, sample, status, verify
 from corpus_assets.cli.terminal import note
+from corpus_assets.display import redact
 from corpus_assets.errors import CorpusError, explained
 from corpus_assets.machine import tune_interpreter
 
@@ -32,6 +34,12 @@ FLAGS_FOR_KEYS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # It quotes the word that it stumbled on, which may be a signed URL.
+        super().error(redact(message))
+
+
 def main() -> None:
     # So that a batch system's stop cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -40,7 +48,7 @@ def main() -> None:
 
 
 def run(words: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser("corpus-assets", description="Builds token datasets for language-model training.")
+    parser = _Parser("corpus-assets", description="Builds token datasets for language-model training.")
     parser.add_argument("--version", action="version", version=f"corpus-assets {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in COMMANDS:

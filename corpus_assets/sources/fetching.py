@@ -1,46 +1,107 @@
-"""Downloads a listed file and checks that it is the one listed."""
+"""Downloads a listed file and checks that it is the one listed. Every scheme's bytes pass through this one loop."""
 
 import hashlib
+import re
 from pathlib import Path
 
+from corpus_assets.disk import replacing
 from corpus_assets.hashing import hash_file
-from corpus_assets.sources.files import SourceFile, scheme_of
-from corpus_assets.sources.transfer import Advance, SpoiledTransfer, call_remote
+from corpus_assets.sources.background import in_background
+from corpus_assets.sources.files import SourceFile
+from corpus_assets.sources.schemes import Reply, scheme_for
+from corpus_assets.sources.transfer import BLOCK_BYTES, Advance, SpoiledTransfer, call_remote, may_pass
+
+_GZIP = b"\x1f\x8b"
 
 
 def fetch(file: SourceFile, target: Path, advance: Advance) -> None:
-    def attempt() -> None:
-        # Each client takes longer to import than the demo takes to build.
-        match scheme_of(file.location):
-            case "stdlib":
-                from corpus_assets.sources.stdlib import fetch_stdlib
-
-                fetch_stdlib(file, target)
-            case "hf":
-                from corpus_assets.sources.hub import fetch_hub
-
-                fetch_hub(file, target, advance)
-            case _:
-                from corpus_assets.sources.objects import fetch_object
-
-                fetch_object(file, target, advance)
-        _check(file, target)
-
-    call_remote(file.name, attempt, advance)
+    """Goes on from the bytes that `target` already has, where the server allows."""
+    reply = call_remote(file.name, _Download(file, target, advance).attempt, advance, file.location)
+    if reply.is_gzipped:
+        _remove_encoding(file, target, advance)
 
 
-def _check(file: SourceFile, path: Path) -> None:
-    if (size := path.stat().st_size) != file.size:
-        raise SpoiledTransfer(f"the download had {size:,} bytes in place of the listed {file.size:,}")
-    kind = str(file.content).partition(":")[0]
-    if kind == "etag":
-        return
+class _Download:
+    def __init__(self, file: SourceFile, target: Path, advance: Advance) -> None:
+        self._file, self._target, self._advance = file, target, advance
+        self._furthest = 0
+        self._md5s: set[str] = set()
+
+    def attempt(self) -> Reply:
+        try:
+            reply = self._receive_the_rest()
+            self._check(reply)
+        except SpoiledTransfer:
+            self._target.unlink()
+            raise
+        return reply
+
+    def _receive_the_rest(self) -> Reply:
+        """A connection that brought new bytes before it dropped uses up no attempt, or a large file might never end."""
+        while True:
+            before = self._furthest
+            try:
+                return self._receive()
+            except Exception as error:
+                if isinstance(error, SpoiledTransfer) or not may_pass(error) or self._furthest == before:
+                    raise
+
+    def _receive(self) -> Reply:
+        file = self._file
+        with self._target.open("ab") as stream:
+            # Servers refuse a range that starts at the end.
+            start = min(stream.tell(), max(file.size - 1, 0))
+            opening = scheme_for(file.location).client().open_file(file, start)
+            with in_background(opening, lambda: self._advance(0)) as reply:
+                if reply.start > start:
+                    raise SpoiledTransfer("the server sent another part than was asked for")
+                received = stream.truncate(reply.start)
+                for block in reply.blocks:
+                    if (received := received + len(block)) > file.size:
+                        raise SpoiledTransfer(f"the download ran past the listed {file.size:,} bytes")
+                    stream.write(block)
+                    self._advance(max(received - self._furthest, 0))
+                    self._furthest = max(received, self._furthest)
+        return reply
+
+    def _check(self, reply: Reply) -> None:
+        file, path = self._file, self._target
+        if (size := path.stat().st_size) != file.size:
+            raise SpoiledTransfer(f"the download had {size:,} bytes in place of the listed {file.size:,}")
+        kind = str(file.content).partition(":")[0]
+        if kind != "etag":
+            if _content_of(path, kind) != file.content:
+                raise SpoiledTransfer(f"the download did not have the listed {kind}")
+        elif tag := re.fullmatch(r'"?([0-9a-f]{32})"?', reply.etag or ""):
+            # Such a tag is nearly always the MD5. On an encrypted bucket it is not, and two downloads must agree.
+            md5 = _content_of(path, "md5")
+            if md5 != f"md5:{tag[1]}" and md5 not in self._md5s:
+                self._md5s.add(md5)
+                raise SpoiledTransfer("the download matched neither its ETag nor an earlier download")
+
+
+def _content_of(path: Path, kind: str) -> str:
     if kind == "xxh128":
-        found = hash_file(path)
-    else:
-        # Git hashes a header before the bytes.
-        start = hashlib.sha1(b"blob %d\0" % size) if kind == "git-sha1" else hashlib.new(kind)
-        with path.open("rb", buffering=0) as stream:
-            found = f"{kind}:{hashlib.file_digest(stream, lambda: start).hexdigest()}"
-    if found != file.content:
-        raise SpoiledTransfer(f"the download did not have the listed {kind}")
+        return hash_file(path)
+    # Git hashes a header before the bytes.
+    start = hashlib.sha1(b"blob %d\0" % path.stat().st_size) if kind == "git-sha1" else hashlib.new(kind)
+    with path.open("rb", buffering=0) as stream:
+        return f"{kind}:{hashlib.file_digest(stream, lambda: start).hexdigest()}"
+
+
+def _remove_encoding(file: SourceFile, path: Path, advance: Advance) -> None:
+    """Leaves the file as its name says. Uploaders set `Content-Encoding: gzip` whether or not they added a layer."""
+    from corpus_assets.sources.streams import decompressed
+
+    with decompressed(path, file.name, "gzip") as (decoded, stored):
+        if stored.read(2) != _GZIP:
+            return
+        stored.seek(0)
+        block = decoded.read(BLOCK_BYTES)
+        if file.format.compression == "gzip" and not block.startswith(_GZIP):
+            return
+        with replacing(path, durable=False) as draft, draft.open("wb") as stream:
+            while block:
+                advance(0)
+                stream.write(block)
+                block = decoded.read(BLOCK_BYTES)

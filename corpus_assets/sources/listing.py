@@ -1,28 +1,24 @@
 """Turns a split's globs into its files, in the order that fixes the order of its documents."""
 
-import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.files import KNOWN_ENDINGS, SourceFile, format_of, scheme_of
-from corpus_assets.sources.hub_address import parse_hub_url
+from corpus_assets.sources.files import KNOWN_ENDINGS, SourceFile, format_of, has_wildcard, scheme_of
 from corpus_assets.sources.local import list_local
-from corpus_assets.sources.patterns import ignorer
+from corpus_assets.sources.patterns import ignorer, is_hidden_from
 from corpus_assets.sources.pins import Pins
-from corpus_assets.sources.redaction import public_url
-from corpus_assets.sources.stdlib import list_stdlib
+from corpus_assets.sources.redaction import public_url, refuse_unparsable
+from corpus_assets.sources.schemes import Listing, scheme_for
 
-Listing = tuple[list[SourceFile], bool]
-
-# What Spark, the Hub and `datasets` leave beside the shards in a folder.
+# What authors, Spark, the Hub and `datasets` leave beside the shards in a folder.
 _BESIDE_SHARDS = re.compile(
-    r"(readme|license|licence|notice)(\.md|\.txt)?|dataset_infos?\.json|"
+    r"(readme|license|licence|notice|copying)(\.md|\.txt|\.rst)?|dataset_infos?\.json|"
     r"_(success|(common_)?metadata|(started|committed)_.*)|.*\.crc",
     re.IGNORECASE,
 )
@@ -34,20 +30,17 @@ def list_files(
 ) -> list[SourceFile]:
     """Each glob comes with the label that it gives its files, if any."""
     is_ignored = ignorer(ignore)
-    # A link such as `current -> v2` beside its target would otherwise bring every file in twice.
-    real_folder = functools.cache(os.path.realpath)
-    listed: dict[str, SourceFile] = {}
+    listed: dict[object, SourceFile] = {}
+    matched: list[SourceFile] = []
     for glob, label in globs:
         shown = public_url(glob)
-        found, is_folder = _list(glob, folder, output, pins)
+        found, is_folder = _list_url(glob, pins) if scheme_of(glob) else list_local(glob, folder, output, is_ignored)
         if not found:
-            start = "" if scheme_of(shown) or os.path.isabs(shown) else f" Relative paths start at {folder}."
-            start += " If it is newer than the pinned revision, run `build --refresh`." * (scheme_of(shown) == "hf")
-            raise CorpusError(f'"{shown}" matches no file. Correct the path or glob.{start}')
-        files = [file for file in found if not is_ignored(file)]
-        if is_folder:
-            files = _shards_of_folder(shown, files)
-        if not files and not any(map(is_ignored, found)):
+            raise CorpusError(f'"{shown}" matches no file. Correct the path or glob.{_where_it_looked(glob, folder)}')
+        matched += found
+        candidates = [file for file in found if not (file.name.endswith("/") or is_ignored(file))]
+        files = _data_among(candidates, shown, is_folder)
+        if len(candidates) == len(found) and not files:
             raise CorpusError(f'"{shown}" holds no data files. Correct the path.')
         for file in sorted(files, key=lambda file: _natural_order(file.name)):
             if format_of(file.name) is None:
@@ -55,14 +48,29 @@ def list_files(
                     f"{file.name}: its ending names no format that can be read ({KNOWN_ENDINGS}). "
                     "Convert it to JSONL or Parquet, rename it, or ignore it."
                 )
-            parent, name = os.path.split(file.location)
-            identity = os.path.join(real_folder(parent), name) if file.is_local else file.name
-            if identity in listed:
-                raise CorpusError(f"{file.name} is listed twice, first as {listed[identity].name}. Narrow the globs.")
+            if (identity := identity_of(file)) in listed:
+                raise CorpusError(
+                    f"{file.name} is listed twice, first as {listed[identity].name}. Narrow the globs, or ignore one."
+                )
             listed[identity] = file if label is None else replace(file, label=label)
+    _refuse_unread([file.name for file in matched if file.name.endswith("/") and not is_ignored(file)], matched)
     if not listed:
         raise CorpusError("every file is ignored. Loosen the globs to ignore.")
     return list(listed.values())
+
+
+def identity_of(file: SourceFile) -> object:
+    """The same for a file and every link to it."""
+    if not file.is_local:
+        return file.name
+    status = os.stat(file.location)
+    return status.st_dev, status.st_ino
+
+
+def _where_it_looked(glob: str, folder: Path) -> str:
+    if scheme_of(glob) == "hf":
+        return " If it is newer than the pinned revision, run `build --refresh`."
+    return "" if scheme_of(glob) or os.path.isabs(glob) else f" Relative paths start at {folder}."
 
 
 def _natural_order(name: str) -> tuple[list[list[int | str]], str]:
@@ -70,12 +78,10 @@ def _natural_order(name: str) -> tuple[list[list[int | str]], str]:
     return [[int(piece) if n % 2 else piece for n, piece in enumerate(part)] for part in parts], name
 
 
-def _shards_of_folder(shown: str, files: list[SourceFile]) -> list[SourceFile]:
-    def is_text(file: SourceFile) -> bool:
-        return (found := format_of(file.name)) is not None and found.layout == "text"
-
-    # A local glob has left out hidden files already.
-    files = [file for file in files if file.is_local or "/." not in file.name.removeprefix(shown.rstrip("/"))]
+def _data_among(files: list[SourceFile], shown: str, is_folder: bool) -> list[SourceFile]:
+    # A glob that spells out how a name starts, such as `**/README*`, asks for those very files.
+    if not (is_folder or has_wildcard(shown.rstrip("/").rpartition("/")[2][:1])):
+        return files
     has_arrow = any(file.name.endswith(".arrow") for file in files)
     shards = [
         file
@@ -83,9 +89,8 @@ def _shards_of_folder(shown: str, files: list[SourceFile]) -> list[SourceFile]:
         for name in [file.name.rpartition("/")[2]]
         if not (_BESIDE_SHARDS.fullmatch(name) or (has_arrow and _BESIDE_ARROW.fullmatch(name)))
     ]
-    if all(is_text(file) for file in shards):
-        return [file for file in files if is_text(file)]
-    if notes := [file.name for file in shards if is_text(file)]:
+    notes = [file.name for file in shards if is_folder and (found := format_of(file.name)) and found.layout == "text"]
+    if 0 < len(notes) < len(shards):
         raise CorpusError(
             f'"{shown}" holds both text files ({quoted(notes, 3)}) and others, so it is unclear which are data. '
             "Use globs such as FOLDER/*.jsonl, or ignore some."
@@ -93,45 +98,38 @@ def _shards_of_folder(shown: str, files: list[SourceFile]) -> list[SourceFile]:
     return shards
 
 
-def _list(pattern: str, folder: Path, output: Path | None, pins: Pins) -> Listing:
-    match scheme_of(pattern):
-        case None:
-            return list_local(pattern, folder, output)
-        case "stdlib":
-            return list_stdlib(pattern), False
-        case "hf":
-            address = parse_hub_url(pattern)
-            commit = pins.commit("dataset", address.repo, address.revision)
-
-            def from_hub() -> Listing:
-                from corpus_assets.sources.hub import list_hub
-
-                return list_hub(address, commit)
-
-            return _pinned(f"hf://datasets/{address.repo}@{commit}/{address.path}", pattern, commit, pins, from_hub)
-        case "s3" | "gs" | "http" | "https":
-
-            def from_store() -> Listing:
-                from corpus_assets.sources.objects import list_objects
-
-                return list_objects(pattern)
-
-            return _pinned(public_url(pattern), pattern, None, pins, from_store)
-        case other:
-            raise CorpusError(f"{other}:// is not supported. Use a path, hf://, s3://, gs://, http:// or https://.")
+def _refuse_unread(folders: list[str], matched: list[SourceFile]) -> None:
+    """Spark writes a folder under the name of a file."""
+    if folders:
+        names = (file.name.rstrip("/") for file in matched)
+        read = {name[: slash.end()] for name in names for slash in re.finditer("/", name)}
+        if unread := set(folders) - read:
+            raise CorpusError(
+                f"{min(unread)[:-1]} is a folder, so this glob would leave its data out. List it, or use **."
+            )
 
 
-def _pinned(key: str, pattern: str, revision: str | None, pins: Pins, make: Callable[[], Listing]) -> Listing:
+def _list_url(pattern: str, pins: Pins) -> Listing:
+    scheme = scheme_for(pattern)
+    refuse_unparsable(pattern)
+    if scheme.address is None:
+        return scheme.client().list_url(pattern, None)
+    key, glob, revision = scheme.address(pattern, pins)
+
     def as_pin() -> dict[str, Any]:
-        files, is_folder = make()
+        files, is_folder = scheme.client().list_url(pattern, revision)
         return {"folder": is_folder, "files": {file.name: f"{file.size} {file.content}" for file in files}}
 
-    pin = pins.get(key, as_pin)
+    # Version 0.1.0 pinned the asterisks that the Hub shows for a gated repo's hashes.
+    pin = pins.get(key, as_pin, is_usable=lambda pin: not any(facts.endswith("*") for facts in pin["files"].values()))
+    if pin["folder"]:
+        glob = f"{glob.rstrip('/')}/**"
     # Credentials are never pinned: they come from the config each time.
     user = re.match(r"\w+://([^/]*@)", pattern)
     files = []
     for name, facts in pin["files"].items():
         size, content = facts.split(" ")
         location = pattern if name == key and not revision else name.replace("://", f"://{user[1] if user else ''}", 1)
-        files.append(SourceFile(name, location, int(size), content, revision))
-    return files, pin["folder"]
+        if not is_hidden_from(glob, name):
+            files.append(SourceFile(name, location, int(size), content, revision))
+    return Listing(files, pin["folder"])

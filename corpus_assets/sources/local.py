@@ -1,61 +1,121 @@
 """Files on this machine. They are read where they are."""
 
-import glob
 import os
 import re
 import stat
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats.manifest import CHECKS, DONE, MANIFEST, ORIGINS, TOKENIZER_FOLDER
 from corpus_assets.sources.files import SourceFile, format_of, has_wildcard
+from corpus_assets.sources.patterns import Glob
+from corpus_assets.sources.schemes import Listing
+
+# Links can make exponentially many routes to a folder. Each route is walked, since `ignore` may leave out all but one.
+MOST_ROUTES = 16
 
 
-def list_local(pattern: str, folder: Path, output: Path | None) -> tuple[list[SourceFile], bool]:
-    """The files that a path, folder or glob names, and whether it is a folder."""
+class Visit(NamedTuple):
+    """A folder, by whichever route it is reached, and what is sought in it."""
+
+    device: int
+    inode: int
+    glob: Glob
+
+
+def list_local(pattern: str, folder: Path, output: Path | None, is_ignored: Callable[[SourceFile], bool]) -> Listing:
     parts = Path(os.path.expanduser(pattern)).parts
     # What exists is taken literally, so that brackets in a real name are not read as a glob.
     literal = max(n for n in range(len(parts) + 1) if not n or os.path.lexists(folder.joinpath(*parts[:n])))
     written, wild = Path(*parts[:literal]), parts[literal:]
     root = folder / written
-    ours = re.compile(rf"{re.escape(str(output))}/(_store|[^/]+/(builds|latest))/")
-
-    def is_ours(location: str) -> bool:
-        return bool(ours.match(f"{os.path.normpath(location)}/"))
-
     is_folder = not wild and root.is_dir()
-    if is_folder:
-        wild = ("**", "*")
-    if not wild:
-        matches = [""]
-    elif has_wildcard("/".join(wild)):
-        _refuse_closed_folders(root, wild)
-        matches = glob.glob("/".join(wild), root_dir=root, recursive=True)
-    else:
-        matches = []
-    files, folders = [], []
-    for match in matches:
-        location = os.path.join(root, match).rstrip("/")
-        # A glob that reaches over the output folder must not feed builds back in.
-        if wild and is_ours(location) and not is_ours(str(root)):
-            continue
-        name = os.path.join(written, match).removeprefix("./").rstrip("/")
+    walk = _Walk(output, is_ignored)
+    if is_folder or has_wildcard("/".join(wild)):
+        walk.visit(str(written), str(root), Glob.of(wild or ["**"]))
+    elif not wild:
+        walk.visit(str(written), str(root), Glob(frozenset([()])))
+    return Listing(walk.files, is_folder)
+
+
+class _Walk:
+    """Unlike `glob`, it passes over nothing that it fails to read."""
+
+    def __init__(self, output: Path | None, is_ignored: Callable[[SourceFile], bool]) -> None:
+        self.files: list[SourceFile] = []
+        self._output, self._is_ignored = output, is_ignored
+        self._route: dict[Visit, str] = {}
+        self._visits: Counter[Visit] = Counter()
+        self._fruitless: set[Visit] = set()
+
+    def visit(self, name: str, location: str, glob: Glob) -> None:
         try:
             status = os.stat(location)
+            if not stat.S_ISDIR(status.st_mode):
+                if glob.is_matched and stat.S_ISREG(status.st_mode):
+                    self._add(name, location, status.st_size)
+                elif glob.is_matched and format_of(name):
+                    self._refuse(name, location, "this is not a regular file. Save its data to one")
+                return
+            if glob.is_matched and format_of(name):
+                self._add(f"{name}/", f"{location}/", 0)
+            visit = Visit(status.st_dev, status.st_ino, glob.below)
+            if glob.goes_deeper and visit not in self._fruitless:
+                self._enter(name, location, visit)
+        except PermissionError:
+            self._refuse(name, location, "this cannot be read. Check its permissions and its folder's")
         except OSError as error:
-            raise CorpusError(f"{name}: {error.strerror}. Mend or remove this link.") from None
-        if stat.S_ISREG(status.st_mode):
-            files.append(SourceFile(name.encode(errors="backslashreplace").decode(), location, status.st_size))
-        elif format_of(name):
-            folders.append(name)
-    # Spark writes a folder under the name of a file.
-    if unread := set(folders) - {str(parent) for file in files if folders for parent in Path(file.name).parents}:
-        raise CorpusError(f"{min(unread)} is a folder, so this glob would leave its data out. List it, or use **.")
-    return files, is_folder
+            if not os.path.islink(location):
+                self._refuse(name, location, f"{error.strerror}. Check its disk")
+            elif not self._is_our_latest(location):
+                self._refuse(name, location, f"{error.strerror}. Mend or remove this link")
+
+    def _enter(self, name: str, location: str, visit: Visit) -> None:
+        self._visits[visit] += 1
+        with os.scandir(location) as scan:
+            entries = {entry.name: entry for entry in scan}
+        if visit in self._route:
+            self._refuse(name, location, f'a link leads from here back to "{self._route[visit]}". Remove that link')
+        elif self._visits[visit] > MOST_ROUTES:
+            self._refuse(name, location, f"links reach this folder in over {MOST_ROUTES} ways. Remove some")
+        elif not entries and os.path.islink(location):
+            self._refuse(name, location, "this link leads to an empty folder. Mount its disk, or remove it")
+        elif self._route and _is_store_or_build(location, set(entries)):
+            # A glob that reaches over an output folder must not feed builds back in.
+            self._fruitless.add(visit)
+        else:
+            found, self._route[visit] = len(self.files), name
+            start = "" if name == "." else os.path.join(name, "")
+            for child, entry in sorted(entries.items()):
+                left = visit.glob.after(child)
+                if left.is_matched or (left.goes_deeper and (entry.is_symlink() or entry.is_dir())):
+                    self.visit(start + child, entry.path, left)
+            del self._route[visit]
+            if len(self.files) == found:
+                self._fruitless.add(visit)
+
+    def _add(self, name: str, location: str, size: int) -> None:
+        self.files.append(SourceFile(name.encode(errors="backslashreplace").decode(), location, size))
+
+    def _refuse(self, name: str, location: str, problem: str) -> None:
+        if not any(self._is_ignored(SourceFile(name + end, location + end, 0)) for end in ("", "/")):
+            raise CorpusError(f'{name}: {problem}. To go on without it, add it to "ignore".')
+
+    def _is_our_latest(self, link: str) -> bool:
+        """Its build may have been deleted, and the next one mends it."""
+        is_in_corpus = Path(os.path.normpath(link)).parent.parent == self._output
+        return is_in_corpus and bool(re.fullmatch(r"builds/[0-9a-f]{16}", os.readlink(link)))
 
 
-def _refuse_closed_folders(root: Path, wild: tuple[str, ...]) -> None:
-    """`glob` passes over a folder that it may not read, which would leave its files out without a word."""
-    for depth in range(len(wild) + (wild[-1] == "**")):
-        for name in glob.glob("/".join(wild[:depth]) + "/", root_dir=root, recursive=True) if depth else [""]:
-            if not os.access(root / name, os.R_OK | os.X_OK):
-                raise CorpusError(f"{root / name}: this folder cannot be read. Check its permissions.")
+def _is_store_or_build(folder: str, names: set[str]) -> bool:
+    """No one file decides, since a damaged store or build is still not data."""
+    if names >= {"tokens", "locks", "fingerprints"} or names >= {"tokens", "tokenizers", "format.json"}:
+        return True
+    if names.isdisjoint((MANIFEST, CHECKS, DONE)):
+        return False
+    has_origins = any(name.endswith(f".{ORIGINS}") for name in names)
+    has_tokenizer = os.path.exists(os.path.join(folder, TOKENIZER_FOLDER, "description.json"))
+    return has_tokenizer or (has_origins and CHECKS in names)

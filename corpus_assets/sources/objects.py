@@ -1,110 +1,101 @@
-"""`s3://`, `gs://` and `http(s)://`, through fsspec."""
+"""What `s3://`, `gs://` and `http(s)://` share: pins by ETag, and fsspec's clients."""
 
 import base64
-import hashlib
-import re
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-import fsspec
+import aiohttp
+from fsspec.asyn import get_loop, sync
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import key_of
-from corpus_assets.sources.files import SourceFile, has_wildcard, scheme_of
-from corpus_assets.sources.redaction import public_url
-from corpus_assets.sources.transfer import Advance, SpoiledTransfer, call_remote
+from corpus_assets.sources.files import SourceFile, format_of, has_wildcard
+from corpus_assets.sources.patterns import Glob, walk
+from corpus_assets.sources.schemes import Listing, unread_folder
+from corpus_assets.sources.transfer import BLOCK_BYTES, call_remote
+
+# aiohttp's default ends any request after five minutes, however well it is going.
+TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=120)
+
+Ask = Callable[[Callable[[Any], Any]], Any]
+"""Runs a function on a bucket's file system."""
 
 
-def list_objects(pattern: str) -> tuple[list[SourceFile], bool]:
-    return call_remote(public_url(pattern), lambda: _list_web(pattern) if _is_web(pattern) else _list_bucket(pattern))
-
-
-def fetch_object(file: SourceFile, target: Path, advance: Advance) -> None:
-    class Reporting(fsspec.Callback):  # type: ignore[misc]
-        def relative_update(self, inc: int = 1) -> None:
-            advance(inc)
-
-    def download() -> None:
-        _file_system(file.location).get_file(file.location, str(target), callback=Reporting())
-
-    download()
-    if not str(file.content).startswith("etag:"):
-        return
-    # Asked afterwards, so that a change during the download is seen too.
-    if _content(file.name, info := _info(file.location)) != file.content:
-        raise CorpusError(f"{file.name} has changed since it was pinned. Run `corpus-assets build --refresh`.")
-    # A tag of this shape is nearly always the MD5. On an encrypted bucket it is not, and two downloads must agree.
-    tag = re.fullmatch(r'"?([0-9a-f]{32})"?', str(info.get("ETag")))
-    if tag and (first := _md5(target)) != tag[1]:
-        download()
-        if _md5(target) not in (first, tag[1]):
-            raise SpoiledTransfer("two downloads differed")
-
-
-def _md5(path: Path) -> str:
-    with path.open("rb", buffering=0) as stream:
-        return hashlib.file_digest(stream, "md5").hexdigest()
-
-
-def _is_web(url: str) -> bool:
-    return scheme_of(url) in ("http", "https")
-
-
-def _file_system(url: str) -> Any:
-    scheme = scheme_of(url)
-    if _is_web(url):
-        import aiohttp
-
-        # aiohttp's default ends any request after five minutes, however well it is going, and ignores proxies.
-        timeout = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=120)
-        # A signature covers the URL as it was written, so it must not be encoded again.
-        options = {"client_kwargs": {"timeout": timeout, "trust_env": True}, "encoded": "?" in url}
-    else:
-        options = {}
-    try:
-        return fsspec.filesystem(scheme, use_listings_cache=False, **options)
-    except ImportError:
-        raise CorpusError(f'{scheme}:// needs a driver. In the checkout, run: pip install -e ".[{scheme}]"') from None
-
-
-def _info(url: str) -> dict[str, Any]:
-    return dict(_file_system(url).info(url))
-
-
-def _list_bucket(pattern: str) -> tuple[list[SourceFile], bool]:
-    files = _file_system(pattern)
-    is_folder = not has_wildcard(pattern) and files.isdir(pattern)
-    found = files.find(pattern, detail=True) if is_folder else files.glob(pattern, detail=True)
-    urls = {f"{scheme_of(pattern)}://{path}": info for path, info in found.items() if not path.endswith("/")}
-    return [_describe(url, info) for url, info in urls.items() if info["type"] == "file"], is_folder
-
-
-def _list_web(pattern: str) -> tuple[list[SourceFile], bool]:
-    # A glob over HTTP follows the links of the server's index pages.
-    is_glob = "?" not in pattern and has_wildcard(pattern.split("/", 3)[-1])
-    urls = _file_system(pattern).glob(pattern) if is_glob else [pattern]
-    # Such pages also link to folders, and to themselves in another order.
-    urls = [url for url in urls if not is_glob or re.search(r"/[^/?]+\.[^/?]+$", url)]
-    return [_describe(url, _info(url)) for url in urls], False
-
-
-def _describe(url: str, info: dict[str, Any]) -> SourceFile:
-    name = public_url(url)
-    content, size = _content(name, info), info.get("size")
-    if content is None or size is None:
-        # The server gives nothing that changes with the bytes, so only the bytes can pin them.
-        digest, size = hashlib.sha256(), 0
-        with _file_system(url).open(url, block_size=0) as stream:
-            while block := stream.read(1 << 20):
-                digest.update(block)
-                size += len(block)
-        content = f"sha256:{digest.hexdigest()}"
-    return SourceFile(name, url, size, content)
-
-
-def _content(name: str, info: dict[str, Any]) -> str | None:
+def content_of(name: str, info: Mapping[str, Any]) -> str | None:
     if md5 := info.get("md5Hash"):
         return f"md5:{base64.b64decode(md5).hex()}"
     tag = info.get("ETag") or info.get("generation") or info.get("Last-Modified")
     # A tag is unique only for one address.
     return f"etag:{key_of(name, info.get('size'), tag)}" if tag else None
+
+
+def refuse_other_version(file: SourceFile, *tags: str | None) -> None:
+    """One of the tags must be the pinned one. A file that is pinned by its hash is checked by that."""
+    contents = [content_of(file.name, {"size": file.size, "ETag": tag}) for tag in tags]
+    if str(file.content).startswith("etag:") and file.content not in contents:
+        raise changed(file)
+
+
+def changed(file: SourceFile) -> CorpusError:
+    return CorpusError(f"{file.name} has changed since it was pinned. Run `corpus-assets build --refresh`.")
+
+
+def list_bucket(pattern: str, ask: Ask) -> Listing:
+    scheme, _, path = pattern.partition("://")
+    root = f"{scheme.lower()}://"
+    infos: dict[str, Any] = {}
+
+    def entries(folder: str, glob: Glob) -> list[str]:
+        listed = call_remote(folder, lambda: ask(lambda files: _in_folder(files, folder, glob)), url=pattern)
+        found = {_url(root, info): info for info in listed}
+        infos.update(found)
+        return [url for url in found if url.startswith(folder)]
+
+    is_folder = not has_wildcard(path)
+    if is_folder and format_of(path):
+        # Asked first, since a key may be allowed to read this object and to list nothing.
+        info = call_remote(pattern, lambda: ask(lambda files: files.info(path)), url=pattern)
+        if info["size"]:
+            return Listing([_describe(_url(root, info), info)])
+    urls = walk(root, f"{path.rstrip('/')}/**" if is_folder else path, entries)
+    if is_folder and not urls and root + path in infos:
+        urls, is_folder = [root + path], False
+    files = [unread_folder(url) if url.endswith("/") else _describe(url, infos[url]) for url in urls]
+    return Listing(files, is_folder)
+
+
+def _in_folder(files: Any, folder: str, glob: Glob) -> list[Any]:
+    if glob.takes_any_depth:
+        # Without a depth, `find` is one flat listing, which passes over no error.
+        return [info for path, info in files.find(folder, detail=True).items() if not path.endswith("/")]
+    return list(files.ls(folder, detail=True))
+
+
+def _url(root: str, info: Mapping[str, Any]) -> str:
+    return f"{root}{info['name']}" if info["type"] == "file" else f"{root}{info['name'].rstrip('/')}/"
+
+
+def _describe(url: str, info: Mapping[str, Any]) -> SourceFile:
+    if (content := content_of(url, info)) is None:
+        raise CorpusError(f"{url}: the server gives no ETag to pin it by. Download it, and list the copy.")
+    return SourceFile(url, url, info["size"], content)
+
+
+@contextmanager
+def requested(session: aiohttp.ClientSession, url: Any, **options: Any) -> Iterator[aiohttp.ClientResponse]:
+    """A GET on fsspec's loop. Its own downloads hide the reply's headers, and write to the disk themselves."""
+
+    async def request() -> aiohttp.ClientResponse:
+        defaults: dict[str, Any] = {"timeout": TIMEOUT, "raise_for_status": True, "read_bufsize": BLOCK_BYTES}
+        return await session.get(url, **defaults | options)
+
+    response = sync(get_loop(), request)
+    try:
+        yield response
+    finally:
+        get_loop().call_soon_threadsafe(response.release)
+
+
+def blocks_of(body: Any) -> Iterator[bytes]:
+    return iter(lambda: sync(get_loop(), body.read, BLOCK_BYTES), b"")

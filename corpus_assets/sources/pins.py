@@ -1,7 +1,10 @@
 """`corpora.lock`: for each corpus, the revisions and remote listings that its builds use."""
 
+import fcntl
 import json
+import os
 import re
+from collections import ChainMap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ from corpus_assets.disk import locked, replacing
 from corpus_assets.errors import CorpusError, refuse_newer
 
 FORMAT_VERSION = 1
+USUAL_CONFIG = "corpora.yaml"
 
 
 class NotPinned(Exception):
@@ -17,18 +21,19 @@ class NotPinned(Exception):
 
 
 class Pins:
-    """One corpus's pins. Only those asked for are kept, so that the file follows the config."""
+    """One corpus's pins, and which of them were asked for."""
 
     def __init__(self, existing: dict[str, Any], *, may_add: bool) -> None:
         self._existing = existing
         self._may_add = may_add
         self.used: dict[str, Any] = {}
 
-    def get(self, key: str, make: Callable[[], Any]) -> Any:
+    def get(self, key: str, make: Callable[[], Any], is_usable: Callable[[Any], bool] = lambda _: True) -> Any:
         if key not in self.used:
-            if key not in self._existing and not self._may_add:
+            is_pinned = key in self._existing and is_usable(self._existing[key])
+            if not (is_pinned or self._may_add):
                 raise NotPinned
-            self.used[key] = self._existing[key] if key in self._existing else make()
+            self.used[key] = self._existing[key] if is_pinned else make()
         return self.used[key]
 
     def commit(self, repo_type: str, repo: str, revision: str) -> str:
@@ -42,26 +47,53 @@ class Pins:
 
 
 class LockFile:
-    def __init__(self, path: Path, guard: Callable[[], Path]) -> None:
+    """The configs in a folder share it. Each has an entry of its own for a corpus, and changes no other.
+
+    The entry is `CORPUS` for corpora.yaml, and `CONFIG:CORPUS` for the rest. A config that lacks a pin takes it from
+    another's entry for the corpus, so that copying or renaming a config moves nothing.
+    """
+
+    def __init__(self, path: Path, guard: Callable[[], Path], config: str = USUAL_CONFIG) -> None:
         self._path = path
         self._guard = guard
+        self._config = config
 
     def resolve(self, corpus: str, use: Callable[[Pins], Any], *, refresh: bool) -> Any:
-        """Runs `use` on one consistent set of pins, adding and saving any that it lacks."""
+        """Runs `use` on one consistent set of pins, adding and saving any that it lacks. Only a refresh drops any."""
+        entry = corpus if self._config == USUAL_CONFIG else f"{self._config}:{corpus}"
         if not refresh:
+            entries = self._entries(corpus)
+            own = entries.pop(self._config, {})
+            # Pins that another config could move must be copied. Those of a config that is gone stay as they are.
+            settled = [pins for config, pins in entries.items() if not self._path.with_name(config).exists()]
             try:
-                return use(Pins(self._read().get(corpus, {}), may_add=False))
+                return use(Pins(dict(ChainMap(own, *settled)), may_add=False))
             except NotPinned:
                 pass
         with locked(self._guard()):
-            corpora = self._read()
-            pins = Pins({} if refresh else corpora.get(corpus, {}), may_add=True)
+            entries = self._entries(corpus)
+            own = entries.pop(self._config, {})
+            pins = Pins({} if refresh else dict(ChainMap(own, *entries.values())), may_add=True)
             resolved = use(pins)
-            if pins.used != corpora.get(corpus, {}):
-                content = {"format_version": FORMAT_VERSION, "corpora": corpora | {corpus: pins.used}}
-                with replacing(self._path) as draft:
-                    draft.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
+            if (kept := pins.used if refresh else own | pins.used) != own:
+                self._save(entry, kept)
             return resolved
+
+    def _entries(self, corpus: str) -> dict[str, dict[str, Any]]:
+        """By config. The usual one comes first, since version 0.1.0 kept every config's pins there."""
+        entries = sorted((entry.rpartition(":"), pins) for entry, pins in self._read().items())
+        return {config or USUAL_CONFIG: pins for (config, _, name), pins in entries if name == corpus}
+
+    def _save(self, entry: str, pins: dict[str, Any]) -> None:
+        # The guard lies in the output folder, and another config may have another.
+        folder = os.open(self._path.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            content = {"format_version": FORMAT_VERSION, "corpora": self._read() | {entry: pins}}
+            with replacing(self._path) as draft:
+                draft.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
+        finally:
+            os.close(folder)
 
     def _read(self) -> dict[str, Any]:
         try:

@@ -2,19 +2,23 @@
 
 import json
 import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from corpus_assets.hashing import hash_bytes
 from corpus_assets.sources.files import SourceFile
+from corpus_assets.sources.schemes import Listing, Reply
 
 
-def list_stdlib(url: str) -> list[SourceFile]:
-    data = _as_jsonl(url)
-    return [SourceFile(url, url, len(data), hash_bytes(data))] if data else []
+def list_url(pattern: str, revision: str | None) -> Listing:
+    data = _as_jsonl(pattern)
+    return Listing([SourceFile(pattern, pattern, len(data), hash_bytes(data))] if data else [])
 
 
-def fetch_stdlib(file: SourceFile, target: Path) -> None:
-    target.write_bytes(_as_jsonl(file.location))
+@contextmanager
+def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
+    yield Reply(iter([_as_jsonl(file.location)]))
 
 
 def _as_jsonl(url: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import threading
 import time
 
@@ -13,7 +14,7 @@ from corpus_assets.sources.streams import zstd
 from support import references
 from support.hub import SIGNATURE, Hub
 from support.references import GPT2, NEOX, model_file
-from support.workspace import sentences
+from support.workspace import sentences, wait_for
 
 REPO = "owner/texts"
 URL = f"hf://datasets/{REPO}"
@@ -30,6 +31,16 @@ def hub(space):
     }
     yield hub
     hub.close()
+
+
+@pytest.fixture
+def xet(space, hub, monkeypatch):
+    monkeypatch.delenv("HF_HUB_DISABLE_XET", raising=False)
+    space.environment |= {"HF_XET_CLIENT_RETRY_MAX_ATTEMPTS": "1", "HF_XET_CLIENT_RETRY_BASE_DELAY": "1ms"}
+    hub.has_xet = True
+    hub.commit(REPO, shards(space, 1))
+    space.configure(f"{URL}/data/*")
+    return hub
 
 
 def shards(space, count, seed=0, name="data/{}.parquet"):
@@ -67,7 +78,6 @@ def test_the_fineweb_recipe_builds_through_every_fault(space, hub):
         assert np.fromfile(f"data/fineweb_edu/latest/{split}.bin", np.uint16).tolist() == expected
     assert {source["revision"] for source in space.manifest("fineweb_edu")["sources"]} == {pinned}
     assert hub.asked("/00[789]_") == []
-    assert "Error while downloading" in output
     assert SIGNATURE not in output
 
 
@@ -218,3 +228,68 @@ def test_preprocess_and_count_take_hub_paths(space, hub):
         "x_text_document.idx",
     ]
     assert f"{len(text):,}" in space.command("corpus-assets", "count", f"{URL}/data", "--tokenizer", "bytes")
+
+
+def test_a_gated_repos_hidden_hashes_are_never_pinned_and_old_pins_of_them_are_mended(space, hub):
+    commit = hub.commit(REPO, files := shards(space, 1))
+    hub.gated.add(REPO)
+    space.configure(f"{URL}/data/*")
+    assert "owner/texts is gated" in build(space, status=1)
+    assert not (space.folder / "corpora.lock").exists()
+    listing = {"folder": False, "files": {f"{URL}/{name}": f"{len(files[name])} sha256:{'*' * 64}" for name in files}}
+    pins = {f"datasets/{REPO}@main": commit, f"{URL}@{commit}/data/*": listing}
+    space.write("corpora.lock", json.dumps({"format_version": 1, "corpora": {"c": pins}}))
+    hub.commit(REPO, shards(space, 2, seed=5))
+    space.environment["HF_TOKEN"] = "hf_allowed"
+    build(space)
+    assert space.texts() == sentences(10, 0)
+    assert "**" not in (space.folder / "corpora.lock").read_text()
+
+
+@pytest.mark.slow
+def test_a_listing_that_stalls_is_asked_for_again(space, hub):
+    hub.commit(REPO, shards(space, 4))
+    hub.faults = {"/revision/": ["stall"], "/tree/": [None, "stall"]}
+    space.environment["HF_HUB_ETAG_TIMEOUT"] = "1"
+    space.configure(f"{URL}/data/*")
+    assert len(status(space)["shards"]) == 4
+
+
+def test_a_pinned_and_cached_tokenizer_needs_no_network(space, hub):
+    hub.commit("owner/model", {"tokenizer.json": model_file(GPT2).read_bytes()})
+    space.write("in/a.jsonl", ["a"])
+    space.configure(tokenizer="owner/model")
+    build(space)
+    first = space.published()
+    shutil.rmtree("data")
+    hub.requests.clear()
+    space.environment["HF_HUB_OFFLINE"] = "1"
+    build(space)
+    assert (space.published(), hub.requests) == (first, [])
+
+
+def test_offline_a_tokenizer_file_that_is_not_cached_is_not_taken_for_absent(space, hub):
+    space.write("in/a.jsonl", ["a"])
+    space.configure(tokenizer=f"owner/model@{'a' * 40}")
+    space.write(f"hf/hub/models--owner--model/snapshots/{'a' * 40}/tokenizer.json", model_file(GPT2).read_bytes())
+    space.environment["HF_HUB_OFFLINE"] = "1"
+    assert "Run once without HF_HUB_OFFLINE" in build(space, status=1)
+
+
+@pytest.mark.parametrize("step", ["token", "v1/reconstructions", "xorbs"])
+def test_xet_is_asked_again_after_its_client_gives_up_on_503s(space, xet, step):
+    xet.faults = {f"/xet/{step}": [(503, {})] * 3}
+    assert SIGNATURE not in build(space)
+    assert space.texts() == sentences(10, 0)
+    assert not any(xet.faults.values())
+    assert xet.asked("/blobs/") == []
+
+
+@pytest.mark.parametrize("step", ["/xet/token", "/xet/xorbs", "HEAD .*/resolve/"])
+def test_ctrl_c_does_not_wait_for_a_stalled_xet_download(space, xet, step):
+    xet.faults = {step: ["stall"]}
+    with space.start("corpus-assets", "build") as process:
+        wait_for(lambda: xet.asked(step))
+        process.send_signal(signal.SIGINT)
+        output = process.communicate(timeout=8)[0]
+    assert (process.returncode, output.splitlines()[-1]) == (130, "Interrupted.")

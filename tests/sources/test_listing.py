@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -35,7 +36,62 @@ def test_a_folder_leaves_out_only_what_tools_put_beside_shards(space):
     assert listed(space, "in") == ["in/a.arrow", "in/deep/b.json"]
     touch(space, ".cache/city.json", ".cache/state.json")
     assert listed(space, ".cache") == [".cache/city.json", ".cache/state.json"]
-    assert listed(space, "notes/") == ["notes/README.md", "notes/a.txt"]
+    assert listed(space, "notes/") == ["notes/a.txt"]
+
+
+def test_readmes_and_licences_are_data_only_when_a_glob_spells_them_out(space):
+    touch(space, "in/a.txt", "in/README.txt", "in/LICENSE.txt", "in/readme-of-a-king.txt")
+    assert listed(space, "in") == listed(space, "in/*.txt") == ["in/a.txt", "in/readme-of-a-king.txt"]
+    assert listed(space, ["**/README*", "in/LICENSE.txt"]) == ["in/README.txt", "in/LICENSE.txt"]
+
+
+def test_sparks_unfinished_attempts_are_left_out_unless_named(space):
+    touch(space, "in/part-0.jsonl", "in/_temporary/0/part-0.jsonl", "in/_other/a.jsonl")
+    assert listed(space, "in") == listed(space, "in/**/*.jsonl") == ["in/_other/a.jsonl", "in/part-0.jsonl"]
+    assert listed(space, "in/_temporary") == ["in/_temporary/0/part-0.jsonl"]
+
+
+def test_folders_named_like_ours_are_read_and_any_configs_builds_are_not(space):
+    names = ["data/c/builds/notes/a.parquet", "data/ci/builds/b.parquet", "data/wiki/latest/c.parquet"]
+    touch(space, *names)
+    space.configure_all({"other": {"tokenizer": "bytes", "splits": {"train": {"files": names}}}}, output="elsewhere")
+    space.build("other")
+    space.configure("**/*.parquet")
+    space.build()
+    assert listed(space, "**/*.parquet") == names
+    shutil.rmtree(space.latest.resolve())
+    assert listed(space, "**/*.parquet") == names
+
+
+@pytest.mark.parametrize("glob", ["in", "in/*/*.jsonl", "in/**/*.jsonl"])
+@pytest.mark.parametrize("target", ["mount", "mount/disk"])
+def test_a_linked_folder_whose_disk_is_unmounted_fails_until_it_is_ignored(space, glob, target):
+    touch(space, "in/one/a.jsonl")
+    os.mkdir("mount")
+    os.symlink(space.folder / target, "in/two")
+    space.configure(glob)
+    assert "in/two: " in space.failure()
+    assert listed(space, glob, ignore="in/two") == ["in/one/a.jsonl"]
+
+
+def test_link_loops_are_refused_at_once(space):
+    touch(space, "in/a.jsonl")
+    os.symlink(".", "in/x")
+    os.symlink(".", "in/y")
+    space.configure("in")
+    assert 'in/x: a link leads from here back to "in"' in space.failure()
+    assert listed(space, "in", ignore=["in/x", "in/y"]) == ["in/a.jsonl"]
+
+
+def test_a_ladder_of_links_takes_no_exponential_time(space):
+    touch(space, "0/a.jsonl", "30/b.parquet")
+    for step in range(30):
+        os.makedirs(str(step), exist_ok=True)
+        for name in "xy":
+            os.symlink(space.folder / str(step + 1), f"{step}/{name}")
+    assert listed(space, "0/**/*.jsonl") == ["0/a.jsonl"]
+    space.configure("0/**/*.parquet")
+    assert "links reach this folder in over 16 ways" in space.failure()
 
 
 @pytest.mark.parametrize("pattern", ["*val*", "in/sub/val.jsonl", "./in/*/v*", "sub", "in/sub/**", "{root}/in/sub"])
@@ -57,6 +113,7 @@ def test_the_output_folder_is_not_read_back_in(space, output):
         ("in/*.parquet", 'corpora.c.splits.train.files: "in/*.parquet" matches no file. Correct the path or glob.'),
         (["in/a.jsonl", "gone.jsonl"], '"gone.jsonl" matches no file'),
         (["in/a.jsonl", "./in/*.jsonl"], "in/a.jsonl is listed twice"),
+        (["in/a.jsonl", "link.jsonl"], "link.jsonl is listed twice, first as in/a.jsonl"),
         ("spark/*.parquet", "spark/b.parquet is a folder, so this glob would leave its data out"),
         ("versions", "versions/v2/a.jsonl is listed twice, first as versions/current/a.jsonl"),
         ("table/*", "table/a.csv: its ending names no format that can be read"),

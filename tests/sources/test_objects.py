@@ -5,14 +5,19 @@ import gzip
 import hashlib
 import json
 import shutil
+import signal
 
 import boto3
 import pytest
+import s3fs
 from moto.server import ThreadedMotoServer
 
+from corpus_assets.errors import CorpusError, TransferError
 from corpus_assets.sources.redaction import public_url
+from corpus_assets.sources.transfer import call_remote
 
-from support.hub import SIGNATURE, FileServer, Server
+from support.hub import SIGNATURE, Bucket, FileServer, Server
+from support.workspace import wait_for
 
 
 def jsonl(text):
@@ -27,11 +32,34 @@ def serve():
         server.close()
 
 
+@pytest.fixture
+def bucket(space, monkeypatch):
+    bucket = Bucket({})
+    settings = {
+        "AWS_ENDPOINT_URL": bucket.url,
+        "AWS_ACCESS_KEY_ID": "key",
+        "AWS_SECRET_ACCESS_KEY": SIGNATURE,
+        "AWS_MAX_ATTEMPTS": "1",
+        **dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"], str(space.folder / "none")),
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    yield bucket
+    s3fs.S3FileSystem.clear_instance_cache()
+    bucket.close()
+
+
+def tree():
+    return {f"t/{name}.jsonl": jsonl(name) for name in ("a/x/1", "a/x/2", "a/x/3", "b/x/4", "c/x/5")}
+
+
 def everything_written(space):
     files = [path for path in space.folder.rglob("*") if path.is_file() and path.name != "corpora.yaml"]
     return b"".join(path.read_bytes() for path in files)
 
 
+@pytest.mark.slow
 def test_s3(space):
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
@@ -60,7 +88,7 @@ def test_s3(space):
         assert space.texts() == ["nine", "TEN"]
         assert SIGNATURE.encode() not in everything_written(space)
         space.configure("s3://no-bucket/*")
-        assert "s3://no-bucket/*" in space.command("corpus-assets", "build", status=1)
+        assert "s3://no-bucket/: " in space.command("corpus-assets", "build", status=1)
     finally:
         server.stop()
 
@@ -114,6 +142,7 @@ def test_http_with_a_glob_retries_and_a_refresh(space, serve, etags):
     assert space.texts() == ["one", "TWO"]
 
 
+@pytest.mark.slow
 def test_a_signed_url_reaches_no_log_lock_or_build_and_may_be_renewed(space, serve):
     server = serve({"a.jsonl1": jsonl("one"), "a.jsonl2": jsonl("two")}, signed=True)
     base = server.url.replace("://", f"://user:{SIGNATURE}@")
@@ -179,3 +208,129 @@ def test_a_server_that_is_down_is_named(space, serve):
     assert "a.jsonl: not found" in space.failure()
     server.close()
     assert "Check the network" in space.failure()
+
+
+@pytest.mark.parametrize("glob", ["t/*/*/*.jsonl", "t/**/*.jsonl", "t"])
+def test_an_s3_listing_is_complete_or_pins_nothing(space, bucket, glob):
+    bucket.files, bucket.unlistable = tree(), {"t/b/": (403, "AccessDenied")}
+    space.configure(f"s3://texts/{glob}")
+    assert "access was refused" in space.failure()
+    assert not (space.folder / "corpora.lock").exists()
+    bucket.unlistable, bucket.faults = {}, {"GET": [None, (503, {}), "hang up"]}
+    space.build()
+    assert space.texts() == ["a/x/1", "a/x/2", "a/x/3", "b/x/4", "c/x/5"]
+
+
+LOGIN = (200, {"Content-Type": "text/html"}, b'<html><input type="password"></html>')
+
+
+@pytest.mark.parametrize("glob", ["t/*/*/*.jsonl", "t/**/*.jsonl"])
+@pytest.mark.parametrize("faults", [[(403, {})], [(404, {})], [(503, {"Retry-After": "0"})] * 6, [LOGIN]])
+def test_an_http_listing_with_a_folder_that_fails_pins_nothing(space, serve, glob, faults):
+    server = serve(tree())
+    server.faults = {"GET /t/b/x/$": [*faults]}
+    space.configure(f"{server.url}/{glob}")
+    assert "/t/b/x/: " in space.failure()
+    assert not (space.folder / "corpora.lock").exists()
+
+
+def test_an_index_page_that_is_cut_short_is_read_again(space, serve):
+    server = serve(tree())
+    server.faults = {"GET /t/a/x/$": ["drop"], "GET /t/b/$": ["hang up"]}
+    space.configure(f"{server.url}/t/**/*.jsonl")
+    space.build()
+    assert space.texts() == ["a/x/1", "a/x/2", "a/x/3", "b/x/4", "c/x/5"]
+
+
+def test_remote_listings_leave_out_what_local_ones_do(space, serve, bucket):
+    bucket.files = {f"t/{name}": name.encode() for name in ("a.txt", "README.txt", "_temporary/0/a.txt", ".x/a.txt")}
+    for glob in ("s3://texts/t", "s3://texts/t/**/*.txt", f"{serve(bucket.files).url}/t/**/*.txt"):
+        space.configure(glob)
+        space.build()
+        assert space.texts() == ["a.txt"]
+
+
+def test_a_public_bucket_needs_no_credentials(space, bucket, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    bucket.files = tree()
+    space.configure("s3://texts/t/b")
+    space.build()
+    assert (space.texts(), bucket.signatures) == (["b/x/4"], {None})
+
+
+def test_a_named_object_needs_no_right_to_list(space, bucket):
+    bucket.files, bucket.unlistable = tree(), {"": (403, "AccessDenied")}
+    space.configure("s3://texts/t/b/x/4.jsonl")
+    space.build()
+    assert space.texts() == ["b/x/4"]
+
+
+@pytest.mark.parametrize(("name", "layers"), [("a.jsonl", 1), ("a.jsonl.gz", 1), ("a.jsonl.gz", 2)])
+def test_content_encoding_gzip_gives_the_file_that_the_name_says(space, serve, bucket, name, layers):
+    data = gzip.compress(jsonl("one"))
+    bucket.files = {name: data if layers == 1 else gzip.compress(data)}
+    server = serve(bucket.files)
+    server.headers = bucket.headers = {"Content-Encoding": "gzip"}
+    for base in ("s3://texts", server.url):
+        space.configure(f"{base}/{name}")
+        space.build()
+        assert space.texts() == ["one"]
+
+
+@pytest.mark.parametrize("scheme", ["s3", "http"])
+def test_a_download_must_itself_carry_the_pinned_etag(space, serve, bucket, scheme):
+    bucket.files = {"a.jsonl": jsonl("one")}
+    server = bucket if scheme == "s3" else serve(bucket.files)
+    space.configure(f"{'s3://texts' if scheme == 's3' else server.url}/a.jsonl")
+    space.status()
+    server.faults = {"GET": [(200, {"ETag": '"other"'}, jsonl("two"))]}
+    assert "a.jsonl has changed since it was pinned" in space.failure()
+
+
+def test_a_download_stops_at_its_pinned_size(space, serve):
+    server = serve({"a.jsonl": jsonl("one")})
+    server.headers = {"ETag": '"v1"'}
+    space.configure(f"{server.url}/a.jsonl")
+    space.status()
+    server.faults = {"GET": [(200, server.headers | {"Content-Length": None}, jsonl("one") * 1000)] * 6}
+    assert "the download ran past the listed 16 bytes" in space.failure()
+
+
+@pytest.mark.parametrize("etags", [True, False])
+def test_a_web_page_is_not_taken_for_a_text_file(space, serve, etags):
+    server = serve({"book.txt": b"Please log in"}, etags=etags)
+    server.headers = {"Content-Type": "text/html; charset=utf-8"}
+    space.configure(f"{server.url}/book.txt")
+    assert "book.txt: the server sent a web page" in space.failure()
+
+
+def test_a_stalled_download_does_not_hold_up_a_stop(space, serve):
+    server = serve({"a.jsonl": jsonl("one")})
+    server.faults = {"GET": ["stall"]}
+    space.configure(f"{server.url}/a.jsonl")
+    with space.start("corpus-assets", "build") as process:
+        wait_for(lambda: server.asked("GET"))
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(15) == 130
+
+
+@pytest.mark.parametrize(
+    "query", ["download&token={}", "{}", "auth%5Bkey%5D={}", "n=o'x&token={}", "a=b c&t={}", "a#{}"]
+)
+@pytest.mark.parametrize("fault", [(403, {}), (500, {"Retry-After": "0"}), (302, {"Location": "ftp://127.0.0.1/a"})])
+def test_no_shape_of_query_reaches_an_error(space, serve, query, fault):
+    server = serve({"a.jsonl": jsonl("one")})
+    space.configure(f"{server.url}/a.jsonl?{query.format(SIGNATURE)}")
+    server.faults = {"HEAD|GET": [fault] * 12}
+    errors = [space.failure()]
+    server.faults = {"GET": [fault] * 6}
+    errors += [space.failure()]
+    assert all("a.jsonl: " in error and SIGNATURE[:6] not in error for error in errors), errors
+    assert SIGNATURE.encode() not in everything_written(space)
+
+
+def test_a_bug_is_not_blamed_on_the_network():
+    with pytest.raises(CorpusError, match=r"unexpected KeyError \('size'\) in test_objects.py") as caught:
+        call_remote("a.jsonl", lambda: {}["size"])
+    assert not isinstance(caught.value, TransferError)

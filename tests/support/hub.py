@@ -1,9 +1,10 @@
-"""A stand-in for the Hugging Face Hub, and a plain file server, on loopback."""
+"""Stand-ins on loopback for the Hugging Face Hub with its Xet storage, an S3 bucket and a plain file server."""
 
 import hashlib
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -16,6 +17,7 @@ class Server:
 
     def __init__(self):
         self.requests, self.faults = [], {}
+        self._closed = threading.Event()
         server = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -32,6 +34,7 @@ class Server:
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def close(self):
+        self._closed.set()
         self._server.shutdown()
         self._server.server_close()
 
@@ -46,8 +49,13 @@ class Server:
         fault = next((todo.pop(0) for regex, todo in self.faults.items() if todo and re.search(regex, line)), None)
         if callable(fault):
             fault()
+        if fault == "stall":
+            self._closed.wait()
+        if fault in ("stall", "hang up"):
+            return
         if isinstance(fault, tuple):
-            status, headers, body = *fault, b""
+            status, headers, body = (*fault, b"")[:3]
+            headers = dict(headers)
         else:
             status, headers, body = self.answer(request, url.path, form)
         if status == 200 and (asked := re.fullmatch(r"bytes=(\d+)-", request.headers.get("Range", ""))):
@@ -57,7 +65,8 @@ class Server:
             body = body[:-9] + bytes([body[-9] ^ 1]) + body[-8:]
         request.send_response(status)
         for name, value in ({"Content-Length": len(body)} | headers).items():
-            request.send_header(name, str(value))
+            if value is not None:
+                request.send_header(name, str(value))
         request.end_headers()
         if request.command != "HEAD":
             request.wfile.write(body[: len(body) // 2] if fault == "drop" else body)
@@ -67,23 +76,72 @@ class FileServer(Server):
     def __init__(self, files, *, etags=True, signed=False):
         super().__init__()
         self.files, self.etags, self.signed = files, etags, signed
+        self.headers = {}
 
     def answer(self, request, path, form):
         if self.signed and form.get("X-Amz-Signature") != [SIGNATURE]:
             return 403, {}, b""
         name = unquote(path[1:]) + "".join(form.get("part", ()))
         if name.endswith("/") or any(other.startswith(f"{name}/") for other in self.files):
-            links = "".join(f'<a href="/{other}">{other}</a>' for other in self.files if other.startswith(name))
+            links = "".join(
+                f'<a href="/{other}">{other}</a>' for other in _children(self.files, name.rstrip("/") + "/")
+            )
             return 200, {"Content-Type": "text/html"}, links.encode()
         if name not in self.files:
             return 404, {}, b""
-        return 200, {"ETag": f'"{hashlib.md5(self.files[name]).hexdigest()}"'} if self.etags else {}, self.files[name]
+        return 200, ({"ETag": _etag(self.files[name])} if self.etags else {}) | self.headers, self.files[name]
+
+
+class Bucket(Server):
+    """`s3://texts`. Unlike moto it can fail to list one prefix, and it starts at once."""
+
+    def __init__(self, files):
+        super().__init__()
+        self.files, self.headers, self.unlistable, self.signatures = files, {}, {}, set()
+
+    def answer(self, request, path, form):
+        self.signatures.add(request.headers.get("Authorization"))
+        if key := unquote(path).removeprefix("/texts").lstrip("/"):
+            if key not in self.files:
+                return 404, {}, b""
+            return 200, {"ETag": _etag(self.files[key])} | self.headers, self.files[key]
+        prefix = form.get("prefix", [""])[0]
+        keys = _children(self.files, prefix) if "delimiter" in form else [k for k in self.files if k.startswith(prefix)]
+        start = int(form.get("continuation-token", [0])[0])
+        page = keys[start : start + PAGE]
+        for refused, (status, code) in self.unlistable.items():
+            if any(key.startswith(refused) and key != refused for key in page):
+                return status, {}, f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()
+        entries = [
+            f"<CommonPrefixes><Prefix>{key}</Prefix></CommonPrefixes>"
+            if key.endswith("/")
+            else f"<Contents><Key>{key}</Key><Size>{len(self.files[key])}</Size>"
+            f"<ETag>{_etag(self.files[key])}</ETag></Contents>"
+            for key in page
+        ]
+        if start + PAGE < len(keys):
+            entries += f"<IsTruncated>true</IsTruncated><NextContinuationToken>{start + PAGE}</NextContinuationToken>"
+        return (
+            200,
+            {},
+            f"<ListBucketResult><KeyCount>{len(page)}</KeyCount>{''.join(entries)}</ListBucketResult>".encode(),
+        )
+
+
+def _children(names, folder):
+    folder = folder.lstrip("/")
+    return sorted({found[0] for name in names if (found := re.match(f"{re.escape(folder)}[^/]*/?", name))})
+
+
+def _etag(data):
+    return f'"{hashlib.md5(data).hexdigest()}"'
 
 
 class Hub(Server):
     def __init__(self):
         super().__init__()
         self.commits, self.main, self.gated = {}, {}, set()
+        self.has_xet = False
 
     def commit(self, repo, files):
         sha = hashlib.sha1(repr((repo, len(self.commits))).encode()).hexdigest()
@@ -92,10 +150,9 @@ class Hub(Server):
 
     def answer(self, request, path, form):
         if path.startswith("/blobs/"):
-            blobs = {
-                hashlib.sha256(data).hexdigest(): data for files in self.commits.values() for data in files.values()
-            }
-            return 200, {}, blobs[path.split("/")[2]]
+            return 200, {}, self._blob(path.split("/")[2])
+        if path.startswith("/xet/"):
+            return self._xet(request, path)
         found = re.fullmatch(r"/(?:api/)?(?:datasets/|models/)?([^/]+/[^/]+)(?:/([a-z-]+)/([^/]+)(?:/(.*))?)?", path)
         if not found or found[1] not in self.main:
             return 404, {"X-Error-Code": "RepoNotFound"}, b""
@@ -104,13 +161,14 @@ class Hub(Server):
         if sha not in self.commits:
             return 404, {"X-Error-Code": "RevisionNotFound"}, b""
         files = self.commits[sha]
+        may_read = repo not in self.gated or request.headers.get("Authorization") == "Bearer hf_allowed"
         if call in (None, "revision"):
             return 200, {}, json.dumps({"id": repo, "sha": sha}).encode()
         if call == "paths-info":
-            return 200, {}, json.dumps([e for e in _entries(files) if e["path"] in form["paths"]]).encode()
+            return 200, {}, json.dumps([e for e in _entries(files, may_read) if e["path"] in form["paths"]]).encode()
         if call == "tree":
-            return self._tree(path, files, rest, form)
-        if repo in self.gated and request.headers.get("Authorization") != "Bearer hf_allowed":
+            return self._tree(path, _entries(files, may_read), rest, form)
+        if not may_read:
             return 403, {"X-Error-Code": "GatedRepo"}, b""
         if rest not in files:
             # The Hub says what is missing; its mirrors do not.
@@ -121,11 +179,39 @@ class Hub(Server):
         # Another name for this machine, so that the client takes it for the other origin that it is on the real Hub.
         location = f"{self.url.replace('127.0.0.1', 'localhost')}/blobs/{digest}/{rest}?Signature={SIGNATURE}"
         headers = {"X-Repo-Commit": sha, "X-Linked-Etag": f'"{digest}"', "X-Linked-Size": len(files[rest])}
+        if self.has_xet:
+            headers |= {"X-Xet-Hash": digest, "X-Xet-Refresh-Route": f"{self.url}/xet/token"}
         return 302, headers | {"Location": location}, b""
 
-    def _tree(self, path, files, folder, form):
+    def _blob(self, digest):
+        blobs = (data for files in self.commits.values() for data in files.values())
+        return next(data for data in blobs if hashlib.sha256(data).hexdigest() == digest)
+
+    def _xet(self, request, path):
+        """Each file is one xorb of one uncompressed chunk, under its sha256."""
+        if path == "/xet/token":
+            token = {"casUrl": f"{self.url}/xet", "exp": int(time.time()) + 3600, "accessToken": SIGNATURE}
+            return 200, {}, json.dumps(token).encode()
+        if not path.startswith(("/xet/v1/reconstructions/", "/xet/xorbs/")):
+            return 404, {}, b""
+        data = self._blob(digest := path.rpartition("/")[2])
+        xorb = (b"\0" + len(data).to_bytes(3, "little")) * 2 + data
+        if path.startswith("/xet/xorbs/"):
+            return 206, {"Content-Range": f"bytes 0-{len(xorb) - 1}/{len(xorb)}"}, xorb
+        start = int(re.match(r"bytes=(\d+)", request.headers.get("Range", "bytes=0"))[1])
+        if start >= len(data):
+            return 416, {}, b""
+        chunks, url = {"start": 0, "end": 1}, f"{self.url}/xet/xorbs/{digest}?Signature={SIGNATURE}"
+        plan = {
+            "offset_into_first_range": start,
+            "terms": [{"hash": digest, "unpacked_length": len(data), "range": chunks}],
+            "fetch_info": {digest: [{"range": chunks, "url": url, "url_range": {"start": 0, "end": len(xorb) - 1}}]},
+        }
+        return 200, {}, json.dumps(plan).encode()
+
+    def _tree(self, path, entries, folder, form):
         prefix, recursive = f"{folder}/".lstrip("/"), form.get("recursive", [""])[0]
-        entries = [entry for entry in _entries(files) if entry["path"].startswith(prefix)]
+        entries = [entry for entry in entries if entry["path"].startswith(prefix)]
         if not entries:
             return 404, {"X-Error-Code": "EntryNotFound"}, b""
         entries = [e for e in entries if recursive.lower() == "true" or "/" not in e["path"][len(prefix) :]][::-1]
@@ -142,11 +228,12 @@ def _blob_id(data):
     return hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest()
 
 
-def _entries(files):
+def _entries(files, may_read):
     folders = {name[:end] for name in files for end in range(len(name)) if name[end] == "/"}
     entries = [{"type": "directory", "path": folder, "oid": "0" * 40} for folder in sorted(folders)]
     for name, data in files.items():
-        lfs = {"lfs": {"oid": hashlib.sha256(data).hexdigest(), "size": len(data), "pointerSize": 130}}
+        digest = hashlib.sha256(data).hexdigest() if may_read else "*" * 64
+        lfs = {"lfs": {"oid": digest, "size": len(data), "pointerSize": 130}}
         entries.append(
             {"type": "file", "path": name, "size": len(data), "oid": _blob_id(data)} | (lfs if _is_lfs(name) else {})
         )
