@@ -10,7 +10,7 @@ import mmap
 import os
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -20,13 +20,15 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from corpus_assets.disk import sync_descriptor
 from corpus_assets.hashing import labelled
 
 T = TypeVar("T")
 
 BLOCK_BYTES = 4 << 20
-# Direct I/O needs offsets, sizes and addresses that are multiples of the device's block size, and this covers all.
-ALIGNMENT = 4096
+# Direct I/O needs offsets, sizes and addresses that are multiples of the block size, which a page usually covers.
+# Writers side by side must also never share a page that one of them caches.
+ALIGNMENT = max(4096, mmap.PAGESIZE)
 # Below this, the round trip to the device costs more than the cache does.
 SMALLEST_DIRECT_BYTES = 256 << 10
 _HUGE_PAGE = 2 << 20
@@ -71,23 +73,29 @@ def _huge_block() -> NDArray[np.uint8]:
     return memory
 
 
+def _read_into(descriptor: int, buffer: memoryview, at: int) -> int:
+    return os.preadv(descriptor, [buffer], at)
+
+
 class _File(AbstractContextManager[Any]):
     def __init__(self, path: Path, flags: int) -> None:
         self._path, self._flags = path, flags
         self._cached = os.open(path, flags, 0o666)
         self._direct: int | None = None
+        self._allows_direct = True
 
-    def _descriptor_for(self, size: int) -> int:
-        if size < SMALLEST_DIRECT_BYTES:
-            return self._cached
-        if self._direct is None:
+    def _transfer(self, call: Callable[[int, memoryview, int], int], data: memoryview, at: int) -> int:
+        """Goes past the cache where that pays and the file system agrees. A short transfer may leave us unaligned."""
+        if self._allows_direct and len(data) >= SMALLEST_DIRECT_BYTES and at % ALIGNMENT == 0:
             try:
-                self._direct = os.open(self._path, self._flags | getattr(os, "O_DIRECT", 0))
+                if self._direct is None:
+                    self._direct = os.open(self._path, self._flags | getattr(os, "O_DIRECT", 0))
+                return call(self._direct, data, at)
             except OSError as error:
                 if error.errno != errno.EINVAL:
                     raise
-                self._direct = self._cached
-        return self._direct
+                self._allows_direct = False
+        return call(self._cached, data, at)
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -112,8 +120,7 @@ class BulkReader(_File):
         skip = start % ALIGNMENT
         buffer, filled = _aligned(skip + size + -(skip + size) % ALIGNMENT), 0
         while filled < skip + size:
-            descriptor = self._cached if filled % ALIGNMENT else self._descriptor_for(size)
-            if not (count := os.preadv(descriptor, [buffer[filled:].data], start - skip + filled)):
+            if not (count := self._transfer(_read_into, buffer[filled:].data, start - skip + filled)):
                 break
             filled += count
         return buffer[skip : min(filled, skip + size)]
@@ -160,22 +167,18 @@ class BulkWriter(_File):
         try:
             if failure is None:
                 self._flush()
-                os.fsync(self._cached)
+                sync_descriptor(self._cached)
         finally:
             self.close()
 
     def _flush(self) -> None:
         start = min(self._first + -self._first % ALIGNMENT, self._filled)
         stop = max(start, self._filled - self._filled % ALIGNMENT)
-        if stop - start < SMALLEST_DIRECT_BYTES:
-            start = stop = self._filled
-        self._put(self._cached, self._first, start)
-        self._put(self._descriptor_for(stop - start), start, stop)
-        self._put(self._cached, stop, self._filled)
+        self._put(self._first, start)
+        self._put(start, stop)
+        self._put(stop, self._filled)
         self._first = self._filled = 0
 
-    def _put(self, descriptor: int, start: int, stop: int) -> None:
+    def _put(self, start: int, stop: int) -> None:
         while start < stop:
-            start += os.pwrite(descriptor, self._buffer[start:stop].data, self.position - self._filled + start)
-            # A short write may leave us unaligned, and the next one then reports why it was short.
-            descriptor = self._cached
+            start += self._transfer(os.pwrite, self._buffer[start:stop].data, self.position - self._filled + start)

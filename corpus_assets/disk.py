@@ -1,5 +1,6 @@
 """Durable writes and file locks."""
 
+import errno
 import fcntl
 import os
 import secrets
@@ -11,11 +12,24 @@ from pathlib import Path
 LOCK_POLL_SECONDS = 0.05
 
 
+def sync_descriptor(descriptor: int) -> None:
+    # On macOS, fsync leaves the bytes in the drive's own cache.
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            # Network file systems have only fsync.
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
+
+
 def sync(path: Path) -> None:
     """Puts a file's bytes, or a folder's entries, on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
 
