@@ -9,7 +9,7 @@ from corpus_assets.display import size
 from corpus_assets.errors import CorpusError
 
 # Peak bytes per document, through to the end of the merge. docs/cluster.md quotes them.
-BYTES_PER_DOCUMENT = {"dedup": 28, "shuffle": 48, "mix": 80, "exclude": 40, "the overlap check": 64}
+BYTES_PER_DOCUMENT = {"dedup": 28, "shuffle": 48, "mix": 80, "exclude": 40}
 # Places in a reordered split are 32-bit numbers.
 MOST_REORDERED_DOCUMENTS = 2**32 - 1
 
