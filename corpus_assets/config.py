@@ -10,14 +10,13 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
 from corpus_assets.sources.files import scheme_of
 from corpus_assets.sources.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT
+from corpus_assets.yaml_files import read_typed
 
 T = TypeVar("T")
 
@@ -184,13 +183,6 @@ class CorpusConfig(Section):
         both = self.splits[split], self.splits[self.owner(split)]
         return all((s.max_tokens or s.max_documents) and s.shuffle is None for s in both)
 
-    @field_validator("schedule")
-    @classmethod
-    def _check_schedule(cls, cron: str | None) -> str | None:
-        if cron and not re.fullmatch(r"@[a-z]+|\S+( +\S+){4}", cron):
-            raise ValueError('write five cron fields in quotes, such as "0 3 * * *"')
-        return cron
-
     @model_validator(mode="after")
     def _check_tokenizer(self) -> Self:
         if not self.is_mixture:
@@ -301,25 +293,10 @@ def _read_settings(path: Path) -> Settings:
 
 def _parse(text: bytes | str, where: str, validate: Callable[[Any], T]) -> T:
     try:
-        return validate(YAML(typ="safe", pure=True).load(text) or {})
-    except YAMLError as error:
-        problem = _describe_syntax(error)
+        return validate(read_typed(text, where) or {})
     except pydantic.ValidationError as error:
         problem = "\n  ".join(dict.fromkeys(_describe_mistake(mistake) for mistake in error.errors()))
-    # Raised out here so that the parser's own error, which quotes the file and its URLs, is not chained.
     raise CorpusError(f"{where}: {problem}")
-
-
-def _describe_syntax(error: YAMLError) -> str:
-    mark = getattr(error, "problem_mark", None)
-    if mark is None:
-        return "this is not UTF-8 text. Save it as UTF-8."
-    problem = str(getattr(error, "problem", "")).partition(" with value")[0]
-    if "'\\t'" in problem:
-        problem += ". Indent with spaces, not tabs"
-    elif "alias" in problem or "alias" in str(getattr(error, "context", "")):
-        problem += ". Put quotes around a value that starts with *"
-    return f"line {mark.line + 1}: {problem}."
 
 
 def _describe_mistake(mistake: Any) -> str:

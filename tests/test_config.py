@@ -2,9 +2,15 @@ import pytest
 
 from corpus_assets.config import load_config
 from corpus_assets.errors import CorpusError
+from corpus_assets.reports.counts_file import read_counts_file
 
 GOOD = "corpora:\n  c:\n    tokenizer: bytes\n    splits:\n      train:\n        files: in/*\n"
 MIX = GOOD + "  m:\n    splits:\n      train: {mix: [{from: c/train, weight: 1}], max_tokens: 5}\n"
+
+
+def nested_aliases(form):
+    lines = (f"x{n}: &a{n} " + form.format(", ".join([f"*a{n - 1}"] * 9)) for n in range(1, 12))
+    return "x0: &a0 {k: 1}\n" + "\n".join(lines)
 
 
 @pytest.mark.parametrize(
@@ -30,10 +36,17 @@ MIX = GOOD + "  m:\n    splits:\n      train: {mix: [{from: c/train, weight: 1}]
         (GOOD + "        exclude: [val]\n      val: {files: v, exclude: train}\n", "cycle: train → val → train"),
         (GOOD + "        holdout: {from: train, fraction: 0.1}\n", 'exactly one of "files", "holdout" and "mix"'),
         (GOOD + "".join(f"      {s}: {{holdout: {{from: train, fraction: 0.5}}}}\n" for s in "ab"), "sum to under 1"),
-        (GOOD + "    schedule: nightly\n", "corpora.c.schedule: write five cron fields"),
         (MIX.replace("c/train", "c/val"), 'mix names "c/val"'),
         (MIX.replace("c/train", "m/train"), '"mix" forms a cycle'),
         (MIX + "    eod: before\n", 'a mixture takes "eod" from the corpora it draws on'),
+        ("output:\u00a0data\n" + GOOD, "line 1: found an invisible no-break space (U+00A0)"),
+        (GOOD.replace("    splits", "\u00a0 \u00a0 splits"), "line 4: found an invisible no-break space"),
+        (GOOD + "    source_field: origin\u200b\n", "line 7: found an invisible zero width space"),
+        pytest.param(nested_aliases("{{<<: [{}]}}"), "line 7: aliases and merge keys repeat over 1,000,000", id="<<"),
+        pytest.param(nested_aliases("[{}]"), "line 7: aliases and merge keys repeat over 1,000,000", id="aliases"),
+        pytest.param("corpora: " + "[" * 1000 + "]" * 1000, "nested too deeply", id="deep"),
+        ("corpora: &a {c: *a}", "an alias stands inside its own anchor"),
+        *((f"workers: {value}", "Put quotes around it") for value in ("!!int x", "!!bool x", "0x_", "{[[a]]: b}")),
         ("", 'the key "corpora" is missing'),
     ],
 )
@@ -53,6 +66,27 @@ def test_names_and_labels_that_look_like_other_types_stay_text(space):
         "corpora.yaml", GOOD.replace("  c:", "  no:").replace("train", "2024").replace("in/*", "{glob: x, source: no}")
     )
     assert load_config().corpora["no"].splits["2024"].files[0].source == "no"
+
+
+@pytest.mark.parametrize("date", ["2024-01-05", "2024-13-45", "2024-01-05T10:00:00Z"])
+def test_dates_stay_text(space, date):
+    space.write("corpora.yaml", GOOD.replace("in/*", date))
+    assert load_config().corpora["c"].splits["train"].files[0].glob == date
+
+
+def test_merge_keys_work_and_no_break_spaces_may_stand_in_quotes_and_comments(space):
+    text = GOOD.replace("c:", "c: &c # a\u00a0b").replace("in/*", '"a\u00a0b"') + "  d: {<<: *c, eod: none}\n"
+    space.write("corpora.yaml", text)
+    merged = load_config().corpora["d"]
+    assert (merged.eod, merged.splits["train"].files[0].glob) == ("none", "a\u00a0b")
+
+
+@pytest.mark.parametrize(
+    "text", [nested_aliases("{{<<: [{}]}}"), "[" * 1000, "a: 2024-13-45"], ids=["aliases", "deep", "date"]
+)
+def test_a_counts_file_is_read_with_the_same_care(space, text):
+    with pytest.raises(CorpusError, match=r"counts\.yaml is not valid YAML"):
+        read_counts_file(space.write("counts.yaml", text))
 
 
 def test_paths_are_relative_to_the_file_that_the_environment_names(space, monkeypatch):

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from corpus_assets.assets.automation import backfill, jobs
+from corpus_assets.assets.automation import backfill, failing_schedule, is_cron, jobs
 from corpus_assets.assets.dataset import dataset, unlisted_dataset
 from corpus_assets.assets.export import export
 from corpus_assets.assets.graph import Graph
@@ -16,7 +16,7 @@ from corpus_assets.assets.resource import Builds
 from corpus_assets.assets.token_counts import token_counts
 from corpus_assets.assets.tokenized_shard import tokenized_shard
 from corpus_assets.build.dataset import Dataset
-from corpus_assets.display import printable
+from corpus_assets.display import printable, quoted
 from corpus_assets.errors import CorpusError
 
 
@@ -34,7 +34,14 @@ def definitions(builds: Builds) -> dg.Definitions:
             logging.getLogger(__name__).warning(printable(str(problem)))
             assets.append(unlisted_dataset(graph, str(problem)))
             is_listed = False
-        if config.schedule:
+        if config.schedule and not is_cron(config.schedule):
+            mistake = (
+                f"corpora.{name}.schedule: {quoted([config.schedule])} is not a time, so this schedule starts no runs. "
+                'Write minute, hour, day, month and weekday, such as "0 3 * * *".'
+            )
+            logging.getLogger(__name__).warning(mistake)
+            found["schedules"].append(failing_schedule(graph, mistake))
+        elif config.schedule:
             schedule, sensor = backfill(graph, builds, config.schedule, by_shard=is_listed and not config.is_mixture)
             found["schedules"].append(schedule)
             found["sensors"].append(sensor)

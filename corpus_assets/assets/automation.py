@@ -14,7 +14,6 @@ from corpus_assets.build.builder import open_builder
 from corpus_assets.build.progress import Progress
 from corpus_assets.build.project import Project
 from corpus_assets.build.status import SHARD_STAGES, corpus_status
-from corpus_assets.errors import CorpusError
 
 CORPUS_TAG = "corpus-assets/corpus"
 ROUND_TAG = "corpus-assets/round"
@@ -37,28 +36,48 @@ def _job(graph: Graph, name: str, assets: Any, description: str) -> Any:
     )
 
 
+def is_cron(text: str) -> bool:
+    try:
+        dg.ScheduleDefinition(name="probe", cron_schedule=text, job_name="probe")
+    except dg.DagsterInvalidDefinitionError:
+        return False
+    return True
+
+
+def failing_schedule(graph: Graph, problem: str) -> dg.ScheduleDefinition:
+    """Stands in for a schedule that cannot run. A missing one would go unnoticed; failed ticks do not."""
+
+    @dg.schedule(
+        "* * * * *",
+        name=f"{graph.identifier}_schedule",
+        job=_job(graph, "backfill", ["dataset"], problem),
+        description=problem,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def schedule() -> None:
+        raise dg.Failure(problem)
+
+    return schedule
+
+
 def backfill(
     graph: Graph, builds: Builds, cron: str, *, by_shard: bool
 ) -> tuple[dg.ScheduleDefinition, dg.SensorDefinition]:
     corpus = graph.corpus
-    try:
-        dg.ScheduleDefinition(name="probe", cron_schedule=cron, job_name="probe")
-    except dg.DagsterInvalidDefinitionError:
-        message = f'corpora.{corpus}.schedule: "{cron}" is not a time. Write minute, hour, day, month and weekday.'
-        raise CorpusError(message) from None
     # A schedule has one job, so this one holds both kinds of run, and each request picks its assets.
-    job = _job(graph, "backfill", ["dataset", *SHARD_STAGES * by_shard], "The runs that the schedule starts.")
+    assets = ["dataset", *SHARD_STAGES] if by_shard else ["dataset"]
+    job = _job(graph, "backfill", assets, "The runs that the schedule starts.")
 
     def requests(project: Project, round: str, tried: set[str | None]) -> list[dg.RunRequest] | dg.SkipReason:
         with open_builder(project, Progress(), on_cluster=False) as builder:
             status = corpus_status(builder, corpus)
         missing = status["to_build"] if by_shard else []
         if shards := [key for key in missing if key not in tried]:
-            assets = [graph.key(stage) for stage in SHARD_STAGES]
+            stages = [graph.key(stage) for stage in SHARD_STAGES]
             return [
                 dg.RunRequest(
                     f"{round}/{key}",
-                    asset_selection=assets,
+                    asset_selection=stages,
                     asset_check_keys=[],
                     tags={ROUND_TAG: round, PARTITION_TAG: key},
                 )

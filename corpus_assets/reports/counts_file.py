@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from corpus_assets.disk import locked, replacing
 from corpus_assets.errors import CorpusError
 from corpus_assets.reports.labels import LabelTotals
+from corpus_assets.yaml_files import read_for_editing
 
 _CHUNK_NUMBER = re.compile(r"(?:\.chunk\.(\d+)|train_data_.*-0(\d+)-8)\.jsonl(?:\.\w+)?$")
 
@@ -19,11 +19,7 @@ _CHUNK_NUMBER = re.compile(r"(?:\.chunk\.(\d+)|train_data_.*-0(\d+)-8)\.jsonl(?:
 def read_counts_file(path: Path) -> dict[Any, Any]:
     if not path.parent.is_dir():
         raise CorpusError(f"There is no folder {path.parent} for --output-file.")
-    try:
-        entries = YAML().load(path.read_bytes()) if path.exists() else None
-    except YAMLError as error:
-        problem = str(getattr(error, "problem", "")).partition(" with value")[0]
-        raise CorpusError(f"{path} is not valid YAML ({problem}). Mend it or name another file.") from None
+    entries = read_for_editing(path.read_bytes(), f"{path} is not valid YAML") if path.exists() else None
     if not isinstance(entries, dict | None) or not all(isinstance(entry, dict) for entry in (entries or {}).values()):
         raise CorpusError(f"{path} does not hold token counts. Name another file.")
     return {} if entries is None else entries

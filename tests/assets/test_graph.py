@@ -9,7 +9,6 @@ from dagster._core.loader import LoadingContextForTest
 from corpus_assets.assets.assembly import definitions
 from corpus_assets.assets.resource import Builds
 from corpus_assets.config import load_config
-from corpus_assets.errors import CorpusError
 
 STAGES = ("raw_shard", "tokenized_shard", "token_counts", "length_histogram", "merged_index", "dataset")
 
@@ -183,10 +182,19 @@ def test_the_definitions_are_described_and_loadable(corpus, instance):
     assert {job.name for job in defs.resolve_all_job_defs()} >= {"c_shards", "c_dataset"}
 
 
-def test_an_impossible_schedule_names_its_key(corpus):
-    corpus.configure(schedule="61 25 * * *")
-    with pytest.raises(CorpusError, match=r'corpora\.c\.schedule: "61 25 \* \* \*" is not a time'):
-        load()
+@pytest.mark.parametrize("cron", ["61 25 * * *", "nightly", "@reboot", "0 0 30 2 *", "0 0 3 * * *", "*/0 * * * *"])
+def test_an_impossible_schedule_fails_its_own_ticks_and_nothing_else(corpus, instance, cron):
+    plain = {"tokenizer": "bytes", "splits": {"train": {"files": "in/*"}}}
+    corpus.configure_all({"c": plain | {"schedule": cron}, "other": plain | {"schedule": "0 3 * * *"}})
+    defs = load()
+    dg.Definitions.validate_loadable(defs)
+    assert defs.resolve_schedule_def("other_schedule").cron_schedule == "0 3 * * *"
+    schedule = defs.resolve_schedule_def("c_schedule")
+    assert schedule.description.startswith(f'corpora.c.schedule: "{cron}" is not a time')
+    with pytest.raises(dg.Failure, match="is not a time"):
+        schedule()
+    corpus.cli("build")
+    assert corpus.texts() == corpus.texts(corpus="other") == ["aaa", "bbb"]
 
 
 def test_build_records_in_the_instance_if_there_is_one(corpus, instance):
