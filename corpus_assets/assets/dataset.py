@@ -13,6 +13,7 @@ from corpus_assets.build.dataset import Dataset
 from corpus_assets.display import printable
 from corpus_assets.formats.manifest import REPORT
 from corpus_assets.reports import tables
+from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.trainers import trainer_lines
 
 
@@ -67,7 +68,10 @@ def _report(built: Dataset, seconds: float) -> Report:
         "reused": built.reused,
         "seconds": round(seconds, 3),
         "splits": metadata.table(tables.splits_table(built.manifest)),
+        "eod": describe_eod(built.manifest, plan.folder),
     }
+    if shortfalls := unreached_caps(built.manifest):
+        described["unreached caps"] = " ".join(shortfalls)
     described |= {caption: printable(line) for caption, line in trainer_lines(built.manifest, plan.folder).items()}
     described |= {
         f"mixture, {name}": metadata.table(tables.mixture_table(s)) for name, s in splits.items() if "mixture" in s

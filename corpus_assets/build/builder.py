@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
-from corpus_assets.build.dataset import Dataset, Merged, Parts, Plan, export_key
+from corpus_assets.build.dataset import Dataset, Merged, Parts, Plan, export_key, tokenization_of
 from corpus_assets.build.head_start import HeadStart
 from corpus_assets.build.pool import Pool, open_pool
 from corpus_assets.build.progress import Progress
@@ -20,7 +20,7 @@ from corpus_assets.build.shard_stage import ShardStage
 from corpus_assets.build.store import Draft, Facts, Result
 from corpus_assets.build.survey import Survey
 from corpus_assets.errors import CorpusError, DamagedResult
-from corpus_assets.formats.dtypes import narrowest_dtype
+from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.sources.files import SourceFile
 
 P = ParamSpec("P")
@@ -68,6 +68,7 @@ class Builder:
     @_mending
     def needed(self, corpus: str, shard: str) -> list[SourceFile]:
         """A partition's files that lie before every cap. Finding out may take tokenizing the files before them."""
+        self._refuse_wrong_exports(corpus)
         listed = self.project.corpus(corpus)
         partition = listed.partition(shard)
         if not all(listed.config.stops_early(split) for split in listed.readers(partition.split)):
@@ -82,11 +83,12 @@ class Builder:
 
     @_mending
     def tokenized(self, corpus: str, files: list[SourceFile]) -> list[TokenizedShard]:
+        self._refuse_wrong_exports(corpus)
         return self.shards.build(corpus, files)
 
     @_mending
     def counts(self, corpus: str, files: list[SourceFile]) -> Result:
-        return self._counts(self.shards.build(corpus, files))
+        return self._counts(self.tokenized(corpus, files))
 
     @_mending
     def selection(self, corpus: str, split: str) -> Selection:
@@ -107,12 +109,10 @@ class Builder:
 
     @_mending
     def export(self, corpus: str, split: str, layout: str) -> Result:
-        self._refuse_narrow_export(corpus)
         return self._export(self.selection(corpus, split), layout)
 
     @_mending
     def dataset(self, corpus: str) -> Dataset:
-        self._refuse_narrow_export(corpus)
         splits = [*self.project.config.corpus(corpus).splits]
         with self._head_starts(corpus, splits):
             return self._dataset(Plan(self.project, corpus, self._selections(corpus, splits)))
@@ -168,6 +168,7 @@ class Builder:
     def _selections(self, corpus: str, splits: list[str]) -> dict[str, Selection]:
         project = self.project
         project.recipe(corpus)
+        self._refuse_wrong_exports(corpus)
         # Files that are needed whatever the others hold go to the pool together, so that no core waits between splits.
         certain: dict[str, dict[str, list[SourceFile]]] = {}
         for name, split in project.upstream(corpus, *splits):
@@ -250,13 +251,16 @@ class Builder:
 
         return self._ensure("exports", export_key(selection, layout, recipe), make)
 
-    def _refuse_narrow_export(self, corpus: str) -> None:
-        size = self.project.recipe(corpus).tokenizer.vocab_size
-        if "llmc" in self.project.config.corpus(corpus).export and narrowest_dtype(size) != "uint16":
-            raise CorpusError(
-                f"corpora.{corpus}.export: llmc holds ids below 65,536, and this tokenizer has {size:,}. "
-                "Use llmc_llama3, which is 32 bits wide."
-            )
+    def _refuse_wrong_exports(self, corpus: str) -> None:
+        """Comes before any tokenizing, since the remedy changes every token file."""
+        config = self.project.config.corpus(corpus)
+        for layout in config.export:
+            if refusal := EXPORTS[layout].refusal(tokenization_of(self.project.recipe(corpus))):
+                if config.is_mixture:
+                    refusal += " A mixture takes its tokenizer and markers from the corpora it draws on."
+                if len(config.export) > 1:
+                    refusal += " Exports that need different settings each need a corpus of their own."
+                raise CorpusError(f"corpora.{corpus}.export: {layout} {refusal}")
 
     def _wanted_by_others(self, corpus: str) -> set[str | None]:
         """The downloads that another corpus keeps, or has yet to tokenize."""

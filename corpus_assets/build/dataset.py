@@ -1,5 +1,6 @@
 """What a build is made of, its ID, and its manifest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,8 @@ from corpus_assets.build.store import FORMAT_VERSION, Facts, Result
 from corpus_assets.config import CorpusConfig
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats import manifest
+from corpus_assets.formats.exports import EXPORTS
+from corpus_assets.formats.exports.export import Tokenization
 from corpus_assets.formats.manifest import ORIGINS, PAIR, TOKENIZER_FOLDER, Manifest, documents_name
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.redaction import public_url
@@ -23,7 +26,18 @@ _OPERATIONAL = {"keep_raw", "schedule", "max_document_bytes"}
 
 
 def export_key(selection: Selection, layout: str, recipe: Recipe) -> str:
-    return key_of(FORMAT_VERSION, layout, selection.corpus, selection.merged_key, recipe.tokenizer_name)
+    versions = _later_versions([layout], recipe)
+    return key_of(FORMAT_VERSION, layout, selection.corpus, selection.merged_key, recipe.tokenizer_name, *versions)
+
+
+def tokenization_of(recipe: Recipe) -> Tokenization:
+    return Tokenization.of(_describe_tokens(recipe))
+
+
+def _later_versions(layouts: Sequence[str], recipe: Recipe) -> list[tuple[str, int]]:
+    """A first version is left out, so that what was stored before exports had versions keeps its key."""
+    versions = [(layout, EXPORTS[layout].version(tokenization_of(recipe))) for layout in layouts]
+    return [(layout, version) for layout, version in versions if version > 1]
 
 
 @dataclass(frozen=True)
@@ -80,7 +94,8 @@ class Plan:
     def id(self) -> str:
         # Everything else in the manifest follows from these.
         sources = [(shard.content, shard.file.revision) for shard in self.shards]
-        return key_of(manifest.FORMAT_VERSION, self.overlaps_key, sources, self._heading)[:16]
+        versions = _later_versions(self.config.export, self.recipe)
+        return key_of(manifest.FORMAT_VERSION, self.overlaps_key, sources, self._heading, *versions)[:16]
 
     @property
     def folder(self) -> Path:
@@ -124,23 +139,13 @@ class Plan:
 
     @cached_property
     def _heading(self) -> Facts:
-        recipe, tokenizer, corpora = self.recipe, self.recipe.tokenizer, self.project.config.corpora
+        corpora = self.project.config.corpora
         mixed = [name for name, _ in self.project.upstream(self.corpus, *self.config.splits)]
         return {
             "corpus": self.corpus,
             "recipe": _public_recipe(self.config),
             "mixed_recipes": {name: _public_recipe(corpora[name]) for name in mixed if name != self.corpus},
-            "tokenizer": {
-                "name": recipe.tokenizer_name,
-                "revision": recipe.tokenizer_revision,
-                "hash": tokenizer.hash,
-                "library": tokenizer.library,
-                "vocab_size": tokenizer.vocab_size,
-                "eod_id": tokenizer.eod_id,
-                "bos_id": tokenizer.bos_id,
-            },
-            "dtype": recipe.dtype,
-            "markers": {"before": [*recipe.markers.before], "after": [*recipe.markers.after]},
+            **_describe_tokens(self.recipe),
         }
 
     def _describe(self, split: str, parts: Parts) -> Facts:
@@ -184,6 +189,23 @@ def _public_recipe(config: CorpusConfig) -> dict[str, Any]:
         if split.ignore:
             written["ignore"] = [public_url(pattern) for pattern in split.ignore]
     return recipe
+
+
+def _describe_tokens(recipe: Recipe) -> Facts:
+    tokenizer = recipe.tokenizer
+    return {
+        "tokenizer": {
+            "name": recipe.tokenizer_name,
+            "revision": recipe.tokenizer_revision,
+            "hash": tokenizer.hash,
+            "library": tokenizer.library,
+            "vocab_size": tokenizer.vocab_size,
+            "eod_id": tokenizer.eod_id,
+            "bos_id": tokenizer.bos_id,
+        },
+        "dtype": recipe.dtype,
+        "markers": {"before": [*recipe.markers.before], "after": [*recipe.markers.after]},
+    }
 
 
 def _describe_source(shard: TokenizedShard) -> Facts:

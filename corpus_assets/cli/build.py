@@ -11,6 +11,7 @@ from corpus_assets.cli.terminal import note, show, show_table
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import REPORT
+from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.tables import mixture_table, splits_table
 from corpus_assets.reports.trainers import trainer_lines
 
@@ -72,9 +73,12 @@ def _summarize(dataset: "Dataset", seconds: float) -> None:
         if "mixture" in split:
             show(f"\n  The mixture in {name}:")
             show_table(mixture_table(split))
-    show(f"\n  Build: {plan.folder}\n  Report: {plan.folder / REPORT}")
+    show(f"\n  EOD: {describe_eod(manifest, plan.folder)}")
+    show(f"  Build: {plan.folder}\n  Report: {plan.folder / REPORT}")
     for caption, line in trainer_lines(manifest, plan.folder).items():
         show(f"  {caption}: {line}")
+    for shortfall in unreached_caps(manifest):
+        note(f"warning: {plan.corpus}/{shortfall}")
     if skipped := sum(source["dropped"].get("bad_record", 0) for source in manifest["sources"]):
         note(f"warning: {counted(skipped, 'bad record')} skipped; the report lists them.")
     for check in dataset.checks:

@@ -13,7 +13,7 @@ corpora:
     # source_field: source         # the label that counts are grouped by; a.b reaches into nested fields
     # keep_raw: false              # delete each download once it is tokenized
     # schedule: "0 3 * * *"        # with Dagster's daemon running: build new shards and publish, every night
-    # export: [llmc, datatrove, olmo]
+    # export: [llmc, datatrove]    # or olmo, which with gpt2 needs bos: true
     splits:
       train:
         # Replace these samples with paths, folders or globs, or with hf://datasets/..., s3://, gs:// or https://.

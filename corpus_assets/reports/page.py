@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 from corpus_assets.display import printable
 from corpus_assets.reports import tables
+from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.plot_names import CONVERGENCE, HISTOGRAM, data_uri, snapshot_name
 from corpus_assets.reports.tables import Facts, Table, cell
 from corpus_assets.reports.trainers import trainer_lines
@@ -19,7 +20,7 @@ MOST_FILES = 100
 
 
 def render_page(manifest: Facts, checks: Sequence[Any], engines: list[str], folder: Path, draft: Path) -> bytes:
-    """`folder` is where the build will be, and `draft` where its plots are now."""
+    """`folder` is where the build will be, and `draft` where its files are now."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -29,6 +30,8 @@ def render_page(manifest: Facts, checks: Sequence[Any], engines: list[str], fold
     page = template.render(
         manifest=manifest,
         totals=tables.splits_table(manifest),
+        eod=describe_eod(manifest, draft),
+        unreached_caps=unreached_caps(manifest),
         lines=trainer_lines(manifest, folder),
         checks=checks,
         engines=engines,

@@ -4,7 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from corpus_assets.formats.dtypes import export_dtype
+from corpus_assets.formats.exports import EXPORTS
+from corpus_assets.formats.exports.export import Tokenization
 
 _ROLES = {"train": ("train",), "valid": ("val", "valid", "validation", "dev"), "test": ("test",)}
 # What nanoGPT takes the vocabulary to be when there is no meta.pkl.
@@ -22,15 +23,18 @@ def trainer_lines(manifest: dict[str, Any], folder: Path) -> dict[str, str]:
 
     roles = {role: name for role, names in _ROLES.items() for name in names[::-1] if name in splits}
     lines = {}
-    if "train" in roles and len(roles) > 1:
+    # Without validation data Megatron-LM crashes at its first evaluation, unless --eval-iters is 0.
+    if "train" in roles and "valid" in roles:
         lines["Megatron"] = " ".join(f"--{role}-data-path {paths(name)}" for role, name in roles.items())
     for name in splits:
         if name == "train" or name not in roles.values() or "train" not in roles:
             caption = "Megatron" if len(splits) == 1 else f"Megatron, {name} only"
-            lines[caption] = f"--data-path {paths(name)} --split 100,0,0"
+            lines[caption] = f"--data-path {paths(name)} --split 100,0,0 --eval-iters 0"
     if manifest["dtype"] == "uint16" and {"train.bin", "val.bin"} <= manifest["outputs"].keys():
         caption = "nanoGPT" if size <= _NANOGPT_VOCABULARY else f"nanoGPT, with its vocab_size raised to {size:,}"
         lines[caption] = f"python train.py {shlex.quote(f'--dataset={folder}')}"
     for layout in manifest["recipe"]["export"]:
-        lines[f"Export {layout}, {export_dtype(layout, size)}"] = shlex.quote(str(folder / layout))
+        for name in splits:
+            found = EXPORTS[layout].lines(Tokenization.of(manifest), folder / layout, manifest["corpus"], name)
+            lines |= {f"{trainer} ({name})": line for trainer, line in found.items()}
     return lines

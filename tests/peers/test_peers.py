@@ -3,11 +3,14 @@
 import itertools
 import json
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from corpus_assets.reports.trainers import trainer_lines
 
 from support.workspace import read_pair, sentences
 
@@ -21,17 +24,18 @@ def read_with(loader, **arguments):
         loader,
         json.dumps(arguments, default=str),
     )
-    return json.loads(subprocess.run(words, check=True, timeout=120, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+    return json.loads(subprocess.run(words, check=True, timeout=300, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 
 
-@pytest.fixture
-def prefixes(space):
+def build(space, tokenizer="gpt2", **options):
+    """Returns the pairs of `train`, and the lines that `build` prints."""
     space.write("in/a.jsonl", [{"text": text, "id": "a,\nb"} for text in sentences(700)])
-    space.configure(
-        {"train": {"files": "in/*", "max_file_tokens": 9000}}, tokenizer="gpt2", export=["datatrove", "olmo"]
-    )
+    space.write("val.jsonl", sentences(50, 1))
+    splits = {"train": {"files": "in/*", "max_file_tokens": 9000}, "val": "val.jsonl"}
+    space.configure(splits, tokenizer=tokenizer, **options)
     dataset = space.build()
-    return [dataset.plan.folder / prefix for prefix in dataset.parts.merged["train"].pairs]
+    prefixes = [dataset.plan.folder / prefix for prefix in dataset.parts.merged["train"].pairs]
+    return prefixes, trainer_lines(dataset.manifest, dataset.plan.folder)
 
 
 @pytest.mark.parametrize(
@@ -44,8 +48,8 @@ def prefixes(space):
         (3, None, "9,1", 600),
     ],
 )
-def test_megatron_core_draws_the_same_samples(space, prefixes, count, weights, split, samples):
-    paths, sizes = prefixes[:count], [samples, 20, 0]
+def test_megatron_core_draws_the_same_samples(space, count, weights, split, samples):
+    paths, sizes = build(space)[0][:count], [samples, 20, 0]
     theirs = read_with(
         "megatron", paths=paths, weights=weights, split=split, seed=7, seq_length=32, sizes=sizes, cache="cache"
     )
@@ -77,18 +81,51 @@ def windows(prefixes, length):
     return [window for flat in flats for window in flat[: len(flat) // length * length].reshape(-1, length).tolist()]
 
 
-def test_datatrove_reads_its_export(space, prefixes):
-    found = read_with("datatrove", folder=space.latest / "datatrove/train", seq_length=63)
-    assert [sample["input_ids"] for sample in found] == windows(prefixes, 64)
-    for sample in found:
-        assert [position == 0 for position in sample["positions"][1:]] == [
-            id == 50256 for id in sample["input_ids"][:-1]
-        ]
+@pytest.mark.parametrize("caption", ["Megatron", "Megatron, train only"])
+def test_megatron_core_reads_the_printed_line(space, caption):
+    prefixes, lines = build(space)
+    theirs = read_with("megatron_line", words=shlex.split(lines[caption]), seq_length=32)
+    documents = {(*document,) for prefix in prefixes for document in read_pair(prefix)}
+    whole = [(*ids, 50256) for sample in theirs["train"] for ids in between_eods(sample)]
+    assert whole
+    assert documents.issuperset(whole)
+    assert theirs["evaluates"] == theirs["has_valid"] == (caption == "Megatron")
 
 
-def test_olmo_core_reads_its_export(space, prefixes):
-    found, documents = read_with("olmo", paths=sorted(space.latest.glob("olmo/train/*.npy")), seq_length=64)
-    assert found == windows(prefixes, 64)
-    assert [[stop - start for start, stop in part] for part in documents] == [
-        [*map(len, read_pair(p))] for p in prefixes
-    ]
+def between_eods(tokens):
+    ends = [place for place, id in enumerate(tokens) if id == 50256]
+    return [tokens[start + 1 : stop] for start, stop in itertools.pairwise(ends)]
+
+
+@pytest.mark.parametrize("eod", ["after", "before", "none"])
+def test_datatrove_finds_the_documents_wherever_the_eod_goes(space, eod):
+    prefixes, lines = build(space, export="datatrove", eod=eod)
+    found = read_with("datatrove", line=lines["datatrove (train)"], seq_length=63)
+    assert [ids for ids, _ in found] == windows(prefixes, 64)
+    starts = []
+    for prefix in prefixes:
+        flat = [place == 0 for document in read_pair(prefix) for place in range(len(document))]
+        starts += [flat[start + 1 : start + 64] for start in range(0, len(flat) - 63, 64)]
+    assert [[position == 0 for position in positions[1:]] for _, positions in found] == starts
+
+
+@pytest.mark.parametrize("tokenizer", ["gpt2", "openai-community/gpt2"])
+def test_transformers_loads_the_tokenizer_that_nanotron_is_given(space, tokenizer):
+    prefixes, lines = build(space, tokenizer, export="datatrove")
+    given = json.loads(lines["nanotron (train)"].removeprefix("dataset: "))
+    metadata = next(Path(given["dataset_folder"]).glob("*.metadata")).read_text()
+    assert metadata.splitlines()[0] == "{tokenizer_name}|{token_size_in_bytes}".format(**given)
+    theirs = read_with("auto_tokenizer", name=given["tokenizer_name"], text=sentences(1)[0])
+    assert theirs == [read_pair(prefixes[0])[0], given["vocab_size"]]
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "bos", "preset"), [("gpt2", True, "gpt2"), ("gpt2", True, None), ("bytes", False, None)]
+)
+def test_olmo_core_packs_every_document(space, tokenizer, bos, preset):
+    prefixes, lines = build(space, tokenizer, export="olmo", bos=bos)
+    found = read_with("olmo", line=lines["OLMo-core (train)"], seq_length=256, preset=preset)
+    assert found["windows"] == windows(prefixes, 256)
+    documents = [read_pair(prefix) for prefix in prefixes]
+    assert sorted(itertools.chain(*found["packed"])) == sorted(itertools.chain(*itertools.chain(*documents)))
+    assert [[stop - start for start, stop in part] for part in found["listed"]] == [[*map(len, d)] for d in documents]

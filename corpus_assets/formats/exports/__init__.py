@@ -1,0 +1,13 @@
+"""Other trainers' layouts. An export is one module here, one entry below, and its name in the config's schema."""
+
+from corpus_assets.formats.exports.datatrove import Datatrove
+from corpus_assets.formats.exports.export import Export
+from corpus_assets.formats.exports.llmc import Llmc
+from corpus_assets.formats.exports.olmo import Olmo
+
+EXPORTS: dict[str, Export] = {
+    "llmc": Llmc("llmc"),
+    "llmc_llama3": Llmc("llmc_llama3"),
+    "datatrove": Datatrove(),
+    "olmo": Olmo(),
+}

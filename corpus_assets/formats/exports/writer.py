@@ -1,0 +1,79 @@
+"""Puts the tokens of a split's Megatron pairs into an export's files."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from corpus_assets.arrays import Array
+from corpus_assets.bulk_io import BulkWriter, read_ahead, read_range
+from corpus_assets.formats.exports.export import Tokenization
+from corpus_assets.formats.megatron import Index
+
+
+@dataclass(frozen=True)
+class Exported:
+    """A split, as an export needs it."""
+
+    corpus: str
+    split: str
+    pairs: Sequence[Index]
+    pair_hashes: Sequence[str]
+    documents: Path
+    tokenization: Tokenization
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Tokens to put in a file, after a header. Copies are the bulk of an export."""
+
+    target: Path
+    header: bytes
+    first_pair: int
+    """The place in the split of the pair that it starts in. One stored pair may stand in several places."""
+    ranges: list[tuple[Index, int, int]]
+    dtype: str
+
+    def run(self, read_first: Callable[[Path, int, int], Iterator[Array]] = read_range) -> str:
+        """Returns the file's hash."""
+        with BulkWriter(self.target) as writer:
+            writer.write(self.header)
+            for number, (pair, start, stop) in enumerate(self.ranges):
+                read = read_range if number else read_first
+                is_as_wide = pair.width == np.dtype(self.dtype).itemsize
+                for data in read_ahead(read(pair.tokens.path, start * pair.width, stop * pair.width)):
+                    writer.write(data if is_as_wide else data.view(pair.dtype).astype(self.dtype))
+        return writer.hash
+
+
+class ExportWriter:
+    """Links what it can, and leaves `copies` for the caller to run."""
+
+    def __init__(self, source: Exported, folder: Path, dtype: str) -> None:
+        self.source, self._folder, self._dtype = source, folder, dtype
+        self.width = np.dtype(dtype).itemsize
+        self.bare: dict[Path, Index] = {}
+        self.copies: list[Copy] = []
+        self.linked: dict[Path, str] = {}
+
+    def copy(self, name: str, header: bytes, first_pair: int, ranges: list[tuple[Index, int, int]]) -> None:
+        self.copies.append(Copy(self._folder / name, header, first_pair, ranges, self._dtype))
+
+    def place_bare(self, number: int, name: str) -> None:
+        """One pair's tokens with no header. Loaders of such files read a whole folder, so each split has its own."""
+        pair, target = self.source.pairs[number], self._folder / self.source.split / name
+        target.parent.mkdir(exist_ok=True)
+        self.bare[target] = pair
+        if pair.width == self.width:
+            os.link(pair.tokens.path, target)
+            self.linked[target] = self.source.pair_hashes[number]
+        else:
+            self.copies.append(Copy(target, b"", number, [(pair, 0, pair.tokens.count)], self._dtype))
+
+    @staticmethod
+    def document_ranges(pair: Index) -> Iterator[tuple[Array, Array]]:
+        """Where the documents start and end, in tokens, a batch at a time."""
+        for sizes, offsets in zip(pair.sizes.parts(), pair.offsets.parts(), strict=True):
+            yield offsets // pair.width, offsets // pair.width + sizes
