@@ -27,7 +27,9 @@ def edit_config(space, old, new):
 def test_old_builds_pass_verify_and_sample(space, released):
     for build in released.values():
         assert "gave the same ids" in space.cli("verify", build).out
-    sample = space.cli("sample", released["shuffled"] / "train", "--token-offset", 0, "--seq-length", 8, "--json").out
+    sample = space.cli(
+        "sample", "--data-path", released["shuffled"] / "train", "--token-offset", 0, "--seq-length", 8, "--json"
+    ).out
     assert "in/a.jsonl" in json.dumps(json.loads(sample.splitlines()[0]))
 
 

@@ -32,7 +32,7 @@ def map_batches(
         batches, done, size = iter(chunk.parse()), [], 0
         for batch in batches:
             done.append(on_batch(batch))
-            if (size := size + batch.texts.nbytes) > MOST_CHUNK_BYTES:
+            if (size := size + batch.texts.nbytes + batch.ids.nbytes + batch.labels.nbytes) > MOST_CHUNK_BYTES:
                 break
         return chunk.file_position, done, batches
 

@@ -87,6 +87,20 @@ class _GroupReader:
                 parquet.reader.set_batch_size(min(most_rows, self._rows_per_read(group)))
                 yield first
                 yield from parts
+            self._refuse_repeats_in_dictionaries(groups)
+
+    def _refuse_repeats_in_dictionaries(self, groups: list[int]) -> None:
+        """A value listed twice is a changed byte. Looking takes a second read, so large groups go without."""
+        described = [self._metadata.row_group(n) for n in groups]
+        if sum(group.total_byte_size for group in described) > _SMALL_READ_BYTES:
+            return
+        coded = [n for n in self._columns if all(self._is_coded(n, group.column(n)) for group in described)]
+        with self._open(coded) as parquet:
+            # Arrow drops the repeat, which leaves the last value's index out of bounds.
+            for part in parquet.reader.iter_batches(WHOLE_GROUP_ROWS, groups, coded, use_threads=False):
+                for column in part.columns:
+                    if pa.types.is_dictionary(column.type) and len(column) > column.null_count:
+                        pa.nulls(len(column.dictionary)).take(column.indices)
 
     def _open(self, read_dictionary: list[int] | None = None) -> pq.ParquetFile:
         return pq.ParquetFile(

@@ -302,6 +302,12 @@ def test_damaged_parquet_and_arrow_files_are_read_or_refused_by_name_and_never_c
     assert min(read, refused) > count / 10
 
 
+def test_a_changed_byte_that_repeats_a_dictionary_value_is_refused(space):
+    content = parquet({"text": ["one", "two", "six"]}, compression=None, write_statistics=False)
+    with pytest.raises(CorpusError, match=r"a\.parquet: this file is truncated, damaged"):
+        read(space.write("a.parquet", content.replace(b"two", b"one")))
+
+
 def test_a_map_is_read_like_a_struct(space):
     meta = pa.array([[("set", "x"), ("body", "a")], [("body", "b")], None], pa.map_(pa.string(), pa.string()))
     path = space.write("a.parquet", parquet({"meta": meta}))
