@@ -11,6 +11,7 @@ from corpus_assets.hashing import key_of
 from corpus_assets.sources.files import SourceFile
 from corpus_assets.sources.options import ReadOptions
 from corpus_assets.tokenization.locating import Located
+from corpus_assets.tokenization.settings import check_class, template_of
 from corpus_assets.tokenization.tokenizer import Markers, Tokenizer
 
 
@@ -49,28 +50,45 @@ def stored_tokenizer(store: Store, located: Located, config: CorpusConfig) -> Re
     def make(draft: Draft) -> Facts:
         from corpus_assets.tokenization.preparing import prepare
 
+        template = template_of(located) if config.add_special_tokens else Markers()
         prepare(located, config.eod_token, config.bos_token, draft.folder)
-        return {}
+        return {"class_checked": True, "template": [template.before, template.after]}
 
-    result = store.ensure(
-        "tokenizers", key_of(FORMAT_VERSION, located.identity(), config.eod_token, config.bos_token), make
-    )
+    with_template = ["template"] if config.add_special_tokens else []
+    key = key_of(FORMAT_VERSION, located.identity(), config.eod_token, config.bos_token, *with_template)
+    result = store.ensure("tokenizers", key, make)
     for name in result.files:
         result.checked(name)
+    # Older stores hold tokenizers of any class. The Hub is asked only about those, so that a warm store works offline.
+    if located.kind != "hub" or (not result.facts.get("class_checked") and Tokenizer.open(result.folder).is_converted):
+        check_class(located)
     return result
+
+
+def _markers(config: CorpusConfig, name: str, tokenizer: Tokenizer, facts: Facts) -> Markers:
+    before, after = map(tuple, facts["template"]) if config.add_special_tokens else ((), ())
+    if not all(0 <= id < tokenizer.vocab_size for id in (*before, *after)):
+        raise CorpusError(f"the post_processor of {name} adds an id that its vocabulary lacks. Correct it in a copy.")
+    if config.bos:
+        if tokenizer.bos_id is None:
+            raise CorpusError(f"{name} names no BOS token. Set bos_token to a token or an id, or drop bos: true.")
+        if tokenizer.bos_id in before:
+            raise CorpusError(f"with add_special_tokens, {name} adds its BOS token already. Drop bos: true.")
+        before = (tokenizer.bos_id, *before)
+    if config.eod == "none":
+        return Markers(before, after)
+    if tokenizer.eod_id is None:
+        raise CorpusError(
+            f"{name} names no end-of-document token. Set eod_token to a token or an id, or set eod: none."
+        )
+    if config.eod == "before":
+        return Markers((tokenizer.eod_id, *before), after)
+    return Markers(before, (*after, tokenizer.eod_id))
 
 
 def recipe_for(config: CorpusConfig, located: Located, result: Result) -> Recipe:
     tokenizer = Tokenizer.open(result.folder)
-    if config.eod != "none" and tokenizer.eod_id is None:
-        raise CorpusError(
-            f"{located.name} names no end-of-document token. Set eod_token to a token or an id, or set eod: none."
-        )
-    if config.bos and tokenizer.bos_id is None:
-        raise CorpusError(f"{located.name} names no BOS token. Set bos_token to a token or an id, or drop bos: true.")
-    eod = () if tokenizer.eod_id is None else (tokenizer.eod_id,)
-    bos = (tokenizer.bos_id,) if config.bos and tokenizer.bos_id is not None else ()
-    markers = Markers(eod * (config.eod == "before") + bos, eod * (config.eod == "after"))
+    markers = _markers(config, located.name, tokenizer, result.facts)
     reading = ReadOptions(
         config.text_field,
         config.id_field,

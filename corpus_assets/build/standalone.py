@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from corpus_assets.sources.pins import Pins
 from corpus_assets.tokenization.locating import locate
 from corpus_assets.tokenization.preparing import prepare
+from corpus_assets.tokenization.settings import template_of
 from corpus_assets.tokenization.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 
 def fresh_pins() -> Pins:
     return Pins({}, may_add=True)
+
+
+def has_template(setting: "TokenizerSetting") -> bool:
+    return template_of(locate(setting, Path.cwd(), fresh_pins())).count > 0
 
 
 @contextmanager

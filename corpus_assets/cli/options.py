@@ -10,8 +10,9 @@ from corpus_assets.sources.files import scheme_of
 if TYPE_CHECKING:
     from corpus_assets.config import TokenizerSetting
 
-# Megatron's --tokenizer-type values. Each of the first kind loads what --tokenizer-model names.
-_FROM_MODEL = ("HuggingFaceTokenizer", "PretrainedFromHF", "SentencePieceTokenizer", "GPTSentencePieceTokenizer")
+# Megatron's --tokenizer-type values. Megatron-LM's and Megatron-DeepSpeed's Hugging Face types both add the template.
+_WITH_TEMPLATE = ("HuggingFaceTokenizer", "PretrainedFromHF")
+_FROM_MODEL = (*_WITH_TEMPLATE, "SentencePieceTokenizer", "GPTSentencePieceTokenizer")
 _FROM_MERGES = "GPT2BPETokenizer"
 
 
@@ -70,6 +71,19 @@ def add_megatron_tokenizer(parser: _ActionsContainer) -> None:
         metavar="T",
         help="anything that `tokenizer` takes in the config",
     )
+    template = parser.add_mutually_exclusive_group()
+    template.add_argument(
+        "--tokenizer-hf-include-special-tokens",
+        action="store_true",
+        help=f"add the tokenizer's own BOS and the like; the default for {' and '.join(_WITH_TEMPLATE)}",
+    )
+    template.add_argument("--tokenizer-hf-no-include-special-tokens", action="store_true")
+
+
+def wants_template(arguments: Namespace) -> bool:
+    if arguments.tokenizer_type is None:
+        return bool(arguments.tokenizer_hf_include_special_tokens)
+    return arguments.tokenizer_type in _WITH_TEMPLATE and not arguments.tokenizer_hf_no_include_special_tokens
 
 
 def megatron_tokenizer(arguments: Namespace) -> "TokenizerSetting | None":

@@ -12,6 +12,7 @@ from corpus_assets.cli.options import (
     megatron_tokenizer,
     positive,
     prefix,
+    wants_template,
 )
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import show
@@ -47,6 +48,7 @@ def run(arguments: Namespace) -> None:
     from corpus_assets.build.builder import open_builder
     from corpus_assets.build.pair_files import move_pair, work_folder
     from corpus_assets.build.project import Project
+    from corpus_assets.build.standalone import has_template
     from corpus_assets.config import CONFIG_NAME, LOCK_NAME, Config, Settings
     from corpus_assets.formats.manifest import PAIR
 
@@ -66,17 +68,21 @@ def run(arguments: Namespace) -> None:
     if not all((*arguments.input, *arguments.json_keys)):
         raise CorpusError("--input and --json-keys cannot be empty.")
     eod_token = arguments.eod_token
+    adds_template = wants_template(arguments) and has_template(tokenizer)
     common = {
         "tokenizer": tokenizer,
         "eod": "after" if arguments.append_eod else "none",
         "eod_token": int(eod_token) if eod_token and eod_token.isdecimal() else eod_token,
+        "add_special_tokens": adds_template or None,
+        # Megatron leaves out a text that has no ids, and with a template even an empty one has some.
+        "keep_empty": adds_template,
         "on_bad_record": arguments.on_bad_record,
         "separator": arguments.separator or None,
         "keep_raw": False,
         "splits": {"input": {"files": arguments.input, "max_documents": arguments.count}},
     }
     keys = {
-        re.sub(r"\W|^_", "x", key, flags=re.ASCII) + f"-{n + 1}" * bool(n): key
+        re.sub(r"\W|^_", "x", key, flags=re.ASCII) + (f"-{n + 1}" if n else ""): key
         for n, key in enumerate(dict.fromkeys(arguments.json_keys))
     }
     targets = {name: Path(f"{arguments.output_prefix}_{key}_document") for name, key in keys.items()}
@@ -97,7 +103,6 @@ def run(arguments: Namespace) -> None:
             f"{count:,} {reason}" for reason, count in selection.dropped.items() if reason != "past_cap"
         )
         amounts = f"{counted(selection.documents, 'document')}, {counted(selection.tokens, 'token')}"
-        show(
-            f"Wrote {targets[name]}.bin and .idx: {amounts}"
-            + f" (dropped from the files read: {dropped})" * bool(dropped)
-        )
+        if dropped:
+            amounts += f" (dropped from the files read: {dropped})"
+        show(f"Wrote {targets[name]}.bin and .idx: {amounts}")

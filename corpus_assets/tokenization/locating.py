@@ -17,6 +17,7 @@ ENCODINGS = ("gpt2", "r50k_base", "p50k_base", "p50k_edit", "cl100k_base", "o200
 # In order of preference. The first that a folder or repo has is its tokenizer.
 MODEL_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
 MARKER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
+ADDED_TOKENS_FILE = "added_tokens.json"
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,19 @@ class Located:
     special_tokens: dict[str, int] = field(default_factory=dict)
 
     def identity(self) -> object:
-        """Changes whenever the tokenizer may have."""
-        hashes = {name: hash_file(path) for name, path in self.files.items()}
+        """Changes whenever the tokenizer may have. Added tokens only decide whether it is refused."""
+        hashes = {name: hash_file(path) for name, path in self.files.items() if name != ADDED_TOKENS_FILE}
         return self.kind, hashes or self.name, self.commit, self.pattern, self.special_tokens
+
+    def find(self, name: str) -> Path | None:
+        if self.kind != "hub":
+            return self.files.get(name)
+        from corpus_assets.sources.hub import model_file
+
+        return model_file(self.name, str(self.commit), name)
+
+    def model_file(self) -> str | None:
+        return next(filter(self.find, MODEL_FILES), None)
 
 
 def locate(setting: "TokenizerSetting", folder: Path, pins: Pins) -> Located:
@@ -56,7 +67,7 @@ def _by_name(setting: str, folder: Path, pins: Pins) -> Located:
         raise CorpusError("a tokenizer cannot be a URL. Name its Hub repo as OWNER/NAME, or download it.")
     path = folder / os.path.expanduser(setting)
     if path.is_dir():
-        return Located("files", setting, _present(path, (*MODEL_FILES, "merges.txt", *MARKER_FILES)))
+        return Located("files", setting, _present(path, (*MODEL_FILES, "merges.txt", ADDED_TOKENS_FILE, *MARKER_FILES)))
     repo = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:@(.+))?", setting)
     is_file_name = setting.endswith((".json", ".model", ".tiktoken", ".txt"))
     if repo and not is_file_name and not path.exists():

@@ -15,7 +15,8 @@ from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import hash_bytes, hash_file
 from corpus_assets.tokenization.byte_level import PATTERNS, bpe_json, ranks_json
-from corpus_assets.tokenization.locating import MARKER_FILES, MODEL_FILES, Located
+from corpus_assets.tokenization.locating import MODEL_FILES, Located
+from corpus_assets.tokenization.settings import check_class, read_json, read_settings
 from corpus_assets.tokenization.tokenizer import JSON_FILE, SENTENCEPIECE_FILE, Library, Tokenizer
 
 END_OF_TEXT = "<|endoftext|>"
@@ -25,7 +26,6 @@ GPT2_FILES = {
     "vocab.json": "196139668be63f3b5d6574427317ae82f612a97c5d1cdaf36ed2256dbf636783",
     "merges.txt": "1ce1664773c50f3e0cc8842619a93edc4624525b728b188a9e0be33b7726adc5",
 }
-Find = Callable[[str], Path | None]
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,8 @@ class _Model:
 
 
 def prepare(located: Located, eod_token: str | int | None, bos_token: str | int | None, folder: Path) -> None:
-    find: Find = located.files.get
-    if located.kind == "hub":
-        from corpus_assets.sources.hub import model_file
-
-        find = lambda name: model_file(located.name, str(located.commit), name)  # noqa: E731
-
-    model = _write_model(located, find, folder)
-    settings = [_read_json(path) for name in MARKER_FILES if (path := find(name))]
+    model = _WRITERS[located.kind](located, folder)
+    settings = read_settings(located)
     eod_id = _marker_id("eos", model, settings) if eod_token is None else _chosen_id("eod_token", eod_token, model)
     bos_id = _marker_id("bos", model, settings) if bos_token is None else _chosen_id("bos_token", bos_token, model)
     Tokenizer(
@@ -56,21 +50,20 @@ def prepare(located: Located, eod_token: str | int | None, bos_token: str | int 
     ).save()
 
 
-def _write_model(located: Located, find: Find, folder: Path) -> _Model:
-    if located.kind == "bytes":
-        return _Model("bytes", hash_bytes(b"bytes"), 258, lambda _: None, {"eos": 256, "bos": 257})
-    if located.kind == "encoding":
-        return _gpt2(folder) if located.name == "gpt2" else _encoding(located.name, folder)
-    if located.kind == "ranks":
-        return _rank_file(located, folder)
-    name, path = next(((name, path) for name in MODEL_FILES if (path := find(name))), (None, None))
-    if path is None:
+def _bytes(_located: Located, _folder: Path) -> _Model:
+    return _Model("bytes", hash_bytes(b"bytes"), 258, lambda _: None, {"eos": 256, "bos": 257})
+
+
+def _model_files(located: Located, folder: Path) -> _Model:
+    check_class(located)
+    name = located.model_file()
+    if name is None or (path := located.find(name)) is None:
         raise CorpusError(f"{located.name} holds none of {quoted([*MODEL_FILES])}.")
     if name == "tokenizer.json":
-        return _tokenizer_json(_read_json(path), located.name, folder)
+        return _tokenizer_json(read_json(path), located.name, folder)
     if name != "vocab.json":
         return _sentencepiece(path, located.name, folder)
-    if (merges := find("merges.txt")) is None:
+    if (merges := located.find("merges.txt")) is None:
         raise CorpusError(f"{located.name} has vocab.json but no merges.txt. Use {{vocab: FILE, merges: FILE}}.")
     content = _vocab_and_merges(path, merges)
     if (end := content["model"]["vocab"].get(END_OF_TEXT)) is not None:
@@ -79,19 +72,12 @@ def _write_model(located: Located, find: Find, folder: Path) -> _Model:
     return _tokenizer_json(content, located.name, folder)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise CorpusError(f"{path} is not a JSON object ({error}). Fetch it again, with Git LFS if need be.") from None
-
-
 def _vocab_and_merges(vocab: Path, merges: Path) -> dict[str, Any]:
     lines = merges.read_text("utf-8-sig", "replace").split("\n")
     pairs = [line.split(" ") for line in lines[lines[0].startswith("#version") :] if line]
     if wrong := next((pair for pair in pairs if len(pair) != 2), None):
         raise CorpusError(f"{merges}: {quoted([' '.join(wrong)])} is not two tokens. Is this the merges file?")
-    return bpe_json(_read_json(vocab), pairs)
+    return bpe_json(read_json(vocab), pairs)
 
 
 def _tokenizer_json(content: dict[str, Any], name: str, folder: Path) -> _Model:
@@ -157,12 +143,14 @@ def _gpt2_file(name: str) -> Path:
     return path
 
 
-def _encoding(name: str, folder: Path) -> _Model:
+def _encoding(located: Located, folder: Path) -> _Model:
+    if located.name == "gpt2":
+        return _gpt2(folder)
     from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
 
     from corpus_assets.sources.transfer import call_remote
 
-    made = call_remote(f"tiktoken's {name}", ENCODING_CONSTRUCTORS[name])
+    made = call_remote(f"tiktoken's {located.name}", ENCODING_CONSTRUCTORS[located.name])
     content = ranks_json(made["mergeable_ranks"], made["pat_str"])
     return _tiktoken(content, made["pat_str"], made["special_tokens"], folder)
 
@@ -205,6 +193,10 @@ def _tiktoken(content: dict[str, Any], pattern: str, special_tokens: dict[str, i
         pattern,
         special_tokens,
     )
+
+
+# For each kind of tokenizer, what writes its model into the prepared folder.
+_WRITERS = {"bytes": _bytes, "encoding": _encoding, "ranks": _rank_file, "files": _model_files, "hub": _model_files}
 
 
 def _marker_id(marker: str, model: _Model, settings: list[dict[str, Any]]) -> int | None:

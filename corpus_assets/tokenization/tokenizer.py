@@ -28,6 +28,16 @@ class Tokenizer:
     pattern: str | None = None
     special_tokens: dict[str, int] = field(default_factory=dict, compare=False)
 
+    @property
+    def is_converted(self) -> bool:
+        """Whether it came from other files than a tokenizer.json."""
+        if self.library != "tokenizers":
+            return True
+        # The tokenizers library writes "truncation" between these two keys, and `bpe_json` does not.
+        start = b'{"version":"1.0","added_tokens":'
+        with (self.folder / JSON_FILE).open("rb") as file:
+            return file.read(len(start)) == start
+
     def save(self) -> None:
         description = {"format_version": FORMAT_VERSION} | {k: v for k, v in asdict(self).items() if k != "folder"}
         (self.folder / DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")

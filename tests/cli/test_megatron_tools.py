@@ -3,7 +3,7 @@ import os
 import pytest
 
 from support import references
-from support.references import GPT2, model_file
+from support.references import BERT, GPT2, ROBERTA, SMOL, T5, XLMR, model_file, model_folder
 from support.workspace import (
     GOLDEN,
     SHARED,
@@ -48,6 +48,42 @@ def test_merged_shards_equal_a_single_pass(space):
     assert pair_bytes("out/merged") == pair_bytes("full_text_document")
     assert read_pair("out/merged") == [[*references.gpt2().encode_ordinary(text), 50256] for text in texts]
     assert sorted(os.listdir("out")) == ["merged.bin", "merged.idx"]
+
+
+def hello_and_nothing(space, tokenizer, *flags):
+    source = space.write("a.jsonl", ["Hello world", ""])
+    space.cli("preprocess", "--input", source, "--output-prefix", "p", "--tokenizer-model", tokenizer, *flags)
+    return read_pair("p_text_document")
+
+
+@pytest.mark.parametrize("kind", ["HuggingFaceTokenizer", "PretrainedFromHF"])
+@pytest.mark.parametrize(
+    ("repo", "flags", "expected"),
+    # From transformers' `tokenizer(text).input_ids`, which both of Megatron's types write.
+    [
+        (XLMR, ["--append-eod"], [[0, 35378, 8999, 2, 2], [0, 2, 2]]),
+        (ROBERTA, [], [[0, 31414, 232, 2], [0, 2]]),
+        (BERT, [], [[101, 7592, 2088, 102], [101, 102]]),
+        (T5, ["--append-eod"], [[8774, 296, 1, 1], [1, 1]]),
+        (SMOL, ["--append-eod"], [[19556, 905, 2]]),
+    ],
+)
+def test_megatrons_hugging_face_types_write_the_template(space, kind, repo, flags, expected):
+    assert hello_and_nothing(space, model_folder(repo), "--tokenizer-type", kind, *flags) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "expected"),
+    [
+        ("tokenizer.json", "--tokenizer-type HuggingFaceTokenizer --tokenizer-hf-no-include-special-tokens", []),
+        ("tokenizer.json", "--tokenizer-type HuggingFaceTokenizer --tokenizer-hf-include-special-tokens", [1]),
+        ("tokenizer.json", "--tokenizer-hf-include-special-tokens", [1]),
+        ("tokenizer.json", "", []),
+        ("spiece.model", "--tokenizer-type SentencePieceTokenizer --tokenizer-hf-include-special-tokens", []),
+    ],
+)
+def test_the_type_and_megatrons_flags_decide_on_the_template(space, name, flags, expected):
+    assert hello_and_nothing(space, model_file(T5, name), *flags.split())[0] == [8774, 296, *expected]
 
 
 def test_each_key_gets_a_pair_from_globs_up_to_a_count(space):

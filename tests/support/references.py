@@ -17,6 +17,7 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 XLMR = "FacebookAI/xlm-roberta-base"
 ROBERTA = "FacebookAI/roberta-base"
 T5 = "google-t5/t5-small"
+BERT = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 

@@ -1,0 +1,126 @@
+"""What `transformers` adds to a tokenizer's vocabulary: the rules of its class, and its template."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from corpus_assets.display import quoted
+from corpus_assets.errors import CorpusError
+from corpus_assets.tokenization.locating import ADDED_TOKENS_FILE, MARKER_FILES, Located
+from corpus_assets.tokenization.tokenizer import JSON_FILE, Markers
+
+# The classes that give the plain ids of a file, by `model_type`. Among those that do not, Llama's drops a leading
+# space, GPT-NeoX's normalizes, and Qwen2's splits by its own pattern.
+_AGREEING = {"gpt2": "vocab.json", "roberta": "vocab.json", "bart": "vocab.json", "t5": "spiece.model"}
+# XLM-R, mBART and NLLB use this name, and all of them shift the file's ids.
+_FAIRSEQ_FILE = "sentencepiece.bpe.model"
+_DO_WITHOUT = "Or drop add_special_tokens; for `preprocess`, give --tokenizer-hf-no-include-special-tokens."
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise CorpusError(f"{path} is not a JSON object ({error}). Fetch it again, with Git LFS if need be.") from None
+
+
+def read_settings(located: Located) -> list[dict[str, Any]]:
+    return [read_json(path) for name in MARKER_FILES if (path := located.find(name))]
+
+
+def check_class(located: Located) -> None:
+    """Refuses a folder or repo whose rules are in the code of its class, and not in a tokenizer.json."""
+    file = located.model_file()
+    if file is not None and file != JSON_FILE and (problem := _class_problem(located, file)):
+        plain = "{vocab: FILE, merges: FILE}" if file == "vocab.json" else f"the path of {file}"
+        raise CorpusError(
+            f"{located.name} has no tokenizer.json, and {problem}, so {file} alone may not give the model's ids. "
+            f"{_how_to_convert(located)} For that file's own ids, give {plain} as the tokenizer."
+        )
+
+
+def template_of(located: Located) -> Markers:
+    """The ids that `tokenizer(text)` puts around every text."""
+    if located.kind in ("bytes", "encoding"):
+        return Markers()
+    settings = read_settings(located)
+    if path := located.find(JSON_FILE):
+        try:
+            template = _template(read_json(path).get("post_processor"))
+        except (LookupError, TypeError, ValueError):
+            raise CorpusError(
+                f"the post_processor of {located.name} does not just put ids before and after the text. "
+                f"Correct it in a copy. {_DO_WITHOUT}"
+            ) from None
+    elif located.model_file() == "vocab.json" and _model_type(_class_name(settings) or "gpt2") == "gpt2":
+        template = Markers()
+    else:
+        raise CorpusError(
+            f"{located.name} has no tokenizer.json to say which special tokens it adds. "
+            f"{_how_to_convert(located)} {_DO_WITHOUT}"
+        )
+    for key, ids in (("add_bos_token", template.before), ("add_eos_token", template.after)):
+        if _setting(settings, key) not in (None, bool(ids)):
+            raise CorpusError(
+                f"{located.name}: {key} in tokenizer_config.json contradicts the post_processor of tokenizer.json, and "
+                f"versions of transformers differ on which counts. Make them agree in a copy. {_DO_WITHOUT}"
+            )
+    return template
+
+
+def _setting(settings: list[dict[str, Any]], key: str) -> Any:
+    return next((given[key] for given in settings if given.get(key) is not None), None)
+
+
+def _class_name(settings: list[dict[str, Any]]) -> str:
+    return str(_setting(settings, "tokenizer_class") or _setting(settings, "model_type") or "")
+
+
+def _model_type(class_name: str) -> str:
+    return class_name.removesuffix("Fast").removesuffix("Tokenizer").lower()
+
+
+def _class_problem(located: Located, file: str) -> str | None:
+    settings = read_settings(located)
+    adds_space = file != "vocab.json"
+    if name := _class_name(settings):
+        if _AGREEING.get(_model_type(name)) != file:
+            return f"its class, {quoted([name])}, has rules of its own"
+    elif file == _FAIRSEQ_FILE:
+        return "models with such a file shift its ids"
+    if _setting(settings, "add_prefix_space") not in (None, adds_space):
+        return "it sets add_prefix_space"
+    described = (_setting(settings, "added_tokens_decoder") or {}).values()
+    is_special = {token.get("content"): token.get("special") for token in described}
+    listed = read_json(path) if (path := located.find(ADDED_TOKENS_FILE)) else {}
+    if ordinary := [token for token in (*is_special, *listed) if not is_special.get(token)]:
+        return f"it adds tokens such as {quoted(ordinary[:1])}"
+    return None
+
+
+def _how_to_convert(located: Located) -> str:
+    return (
+        f'Make one with transformers, by AutoTokenizer.from_pretrained("{located.name}").save_pretrained("FOLDER"), '
+        "and name that folder."
+    )
+
+
+def _template(processor: dict[str, Any] | None) -> Markers:
+    match processor:
+        case None | {"type": "ByteLevel"}:
+            return Markers()
+        case {"type": "BertProcessing" | "RobertaProcessing", "cls": [_, int(first)], "sep": [_, int(last)]}:
+            return Markers((first,), (last,))
+        case {"type": "Sequence", "processors": processors}:
+            # A second template would take each piece of the first for a text of its own.
+            [template] = [found for found in map(_template, processors) if found.count] or [Markers()]
+            return template
+        case {"type": "TemplateProcessing", "single": pieces, "special_tokens": tokens}:
+            [text] = [n for n, piece in enumerate(pieces) if "Sequence" in piece]
+            before, after = (
+                tuple(id for piece in side for id in tokens[piece["SpecialToken"]["id"]]["ids"])
+                for side in (pieces[:text], pieces[text + 1 :])
+            )
+            return Markers(before, after)
+    raise ValueError(processor)
