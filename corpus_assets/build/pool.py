@@ -90,9 +90,12 @@ class Pool:
             try:
                 future = finished.get(timeout=0.2)
             except queue.Empty:
-                self.check()
+                self._while_waiting()
             else:
                 yield running.pop(future), future
+
+    def _while_waiting(self) -> None:
+        self.check()
 
     def run(self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]]) -> list[R]:
         """The results in order. After a failure it starts no more, and raises once those under way are over."""

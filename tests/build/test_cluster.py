@@ -2,14 +2,19 @@
 
 import os
 import shutil
+import signal
 import subprocess
+from contextlib import suppress
 
 import distributed
 import psutil
 import pytest
 
 import corpus_assets
-from corpus_assets.build.cluster import _objection, _setup
+from corpus_assets.build import cluster as cluster_module
+from corpus_assets.build.cluster import ClusterPool, _objection, _setup
+from corpus_assets.build.progress import Progress
+from corpus_assets.errors import CorpusError
 
 from support.hub import FileServer
 from support.workspace import (
@@ -26,8 +31,9 @@ from support.workspace import (
 
 
 class Cluster:
-    def __init__(self, folder):
+    def __init__(self, folder, **environment):
         self.space, self.address, self.processes = Workspace(folder), f"tcp://127.0.0.1:{free_port()}", []
+        self.space.environment = environment
         port = self.address.rpartition(":")[2]
         self._start(
             "scheduler", "--host", "127.0.0.1", "--port", port, "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
@@ -55,7 +61,8 @@ class Cluster:
         wait_for(lambda: worker.address not in self.client.nthreads())
 
     def close(self):
-        self.client.close()
+        with suppress(TimeoutError):
+            self.client.close(timeout=1)
         for process in self.processes:
             process.kill()
             process.wait()
@@ -72,6 +79,23 @@ def cluster(tmp_path_factory):
     cluster.add_worker()
     yield cluster
     cluster.close()
+
+
+@pytest.fixture
+def empty_cluster(space):
+    """One to break. It gives up on a job when the first worker dies of it."""
+    space.write("in/a.jsonl", ["a"])
+    cluster = Cluster(space.folder, DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES="0")
+    space.configure(top={"cluster": cluster.address})
+    yield cluster
+    cluster.close()
+
+
+class Messages(Progress):
+    said = ""
+
+    def say(self, message, *, warning=False):
+        self.said += f"{message}\n"
 
 
 def alone(space, splits, **options):
@@ -116,6 +140,7 @@ def test_a_workers_error_and_a_damaged_result_are_handled_as_at_home(space, clus
     assert space.texts() == ["a", "c"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writing", ["documents.arrow", "tokens.bin"], ids=["tokenizing", "merging"])
 def test_a_worker_killed_at_work_changes_nothing(space, cluster, writing):
     for number in range(6):
@@ -140,6 +165,76 @@ def test_a_worker_killed_at_work_changes_nothing(space, cluster, writing):
     cluster.add_worker()
     assert build.returncode == 0, output
     assert space.published() == expected
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
+def test_a_lost_scheduler_ends_the_build_with_one_message(space, empty_cluster, how):
+    with space.start("corpus-assets", "build") as build:
+        assert any("has no workers. Waiting up to 60 minutes" in line for line in build.stdout)
+        empty_cluster.processes[0].send_signal(how)
+        output = build.communicate(timeout=60)[0]
+    assert build.returncode == 1
+    assert output.startswith(f"error: The cluster at {empty_cluster.address} has lost its scheduler.")
+    assert output.count("\n") == 1, output
+
+
+def test_a_scheduler_killed_under_a_job_fails_the_run_and_not_the_job(space, empty_cluster):
+    empty_cluster.add_worker()
+    scheduler = empty_cluster.processes[0].pid
+    with (
+        ClusterPool(empty_cluster.address, space.folder, 1, Progress(), None) as pool,
+        pytest.raises(CorpusError, match="has lost its scheduler"),
+    ):
+        next(pool.as_finished(lambda _: os.kill(scheduler, signal.SIGKILL), [()]))
+
+
+def test_a_scheduler_that_stops_answering_counts_as_lost(space, empty_cluster, monkeypatch):
+    empty_cluster.add_worker()
+    with ClusterPool(empty_cluster.address, space.folder, 1, Progress(), None) as pool:
+        pool.run(repr, [()])
+        monkeypatch.setattr(cluster_module, "ANSWER_SECONDS", 0.5)
+        empty_cluster.processes[0].send_signal(signal.SIGSTOP)
+        with pytest.raises(CorpusError, match="has lost its scheduler"):
+            pool.run(repr, [()])
+
+
+def test_losing_every_worker_is_said_at_once_and_fails_after_a_grace_period(space, empty_cluster, monkeypatch):
+    monkeypatch.setattr(cluster_module, "NO_WORKER_SECONDS", 0)
+    worker, messages = empty_cluster.add_worker(), Messages()
+    with ClusterPool(empty_cluster.address, space.folder, 1, messages, None) as pool:
+        pool.run(repr, [()])
+        empty_cluster.remove(worker)
+        with pytest.raises(CorpusError, match=r"has no workers\. Start some"):
+            pool.run(repr, [()])
+    assert f"Worker {worker.address} is gone" in messages.said
+    assert "has no workers. Waiting" in messages.said
+
+
+def test_an_empty_cluster_is_given_a_reason_to_scale_up(space, empty_cluster):
+    with space.start("corpus-assets", "build") as build:
+        wait_for(lambda: empty_cluster.client.sync(empty_cluster.client.scheduler.adaptive_target), 60)
+        empty_cluster.add_worker()
+        output = build.communicate(timeout=60)[0]
+    assert build.returncode == 0, output
+    assert space.texts() == ["a"]
+
+
+def test_a_first_worker_without_the_package_is_named(space, empty_cluster):
+    space.write("other/corpus_assets/__init__.py", "")
+    with space.start("corpus-assets", "build") as build:
+        assert any("has no workers" in line for line in build.stdout)
+        worker = empty_cluster.add_worker(PYTHONPATH=str(space.folder / "other"))
+        output = build.communicate(timeout=60)[0]
+    assert f"error: Worker {worker.address} cannot run corpus-assets" in output
+    assert "Traceback" not in output
+
+
+def test_a_job_that_kills_its_workers_names_its_file(space, empty_cluster):
+    worker = empty_cluster.add_worker()
+    with space.builder() as builder:
+        [file] = builder.project.corpus("c").files["train"]
+        with pytest.raises(CorpusError, match=f"in/a.jsonl: each worker that took this job died.*{worker.address}"):
+            builder.pool.run(lambda *_: os._exit(1), [(file,)])
 
 
 def test_a_worker_with_other_code_is_named_before_work_starts(space, cluster):
