@@ -304,6 +304,8 @@ def _describe_mistake(mistake: Any) -> str:
     keys = [str(key) for key in mistake["loc"] if not str(key).startswith(("<", "[key]", "function-"))]
     if mistake["type"] == "missing":
         message = f'the key "{keys.pop()}" is missing. Add it.'
+    elif mistake["input"] is None and mistake["type"].endswith("_type"):
+        message = "this has no value. Give it one, or remove it."
     elif mistake["type"] in ("model_type", "dict_type"):
         message = "expected indented `key: value` lines here"
     else:

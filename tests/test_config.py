@@ -47,6 +47,7 @@ def nested_aliases(form):
         pytest.param("corpora: " + "[" * 1000 + "]" * 1000, "nested too deeply", id="deep"),
         ("corpora: &a {c: *a}", "an alias stands inside its own anchor"),
         *((f"workers: {value}", "Put quotes around it") for value in ("!!int x", "!!bool x", "0x_", "{[[a]]: b}")),
+        ("output:\n" + GOOD, "output: this has no value"),
         ("", 'the key "corpora" is missing'),
     ],
 )

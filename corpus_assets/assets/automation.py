@@ -39,7 +39,9 @@ def _job(graph: Graph, name: str, assets: Any, description: str) -> Any:
 def is_cron(text: str) -> bool:
     try:
         dg.ScheduleDefinition(name="probe", cron_schedule=text, job_name="probe")
-    except dg.DagsterInvalidDefinitionError:
+        # A day that never comes, such as 31 April, shows only when a tick is worked out.
+        dg.TimeWindowPartitionsDefinition(start="2024", fmt="%Y", cron_schedule=text).get_first_partition_key()
+    except (dg.DagsterInvalidDefinitionError, ValueError):
         return False
     return True
 

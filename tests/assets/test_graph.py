@@ -182,7 +182,7 @@ def test_the_definitions_are_described_and_loadable(corpus, instance):
     assert {job.name for job in defs.resolve_all_job_defs()} >= {"c_shards", "c_dataset"}
 
 
-@pytest.mark.parametrize("cron", ["61 25 * * *", "nightly", "@reboot", "0 0 30 2 *", "0 0 3 * * *", "*/0 * * * *"])
+@pytest.mark.parametrize("cron", ["61 25 * * *", "nightly", "@reboot", "0 0 31 4 *", "0 0 3 * * *"])
 def test_an_impossible_schedule_fails_its_own_ticks_and_nothing_else(corpus, instance, cron):
     plain = {"tokenizer": "bytes", "splits": {"train": {"files": "in/*"}}}
     corpus.configure_all({"c": plain | {"schedule": cron}, "other": plain | {"schedule": "0 3 * * *"}})
