@@ -91,7 +91,8 @@ class Project:
                 tokenizer = locate(config.tokenizer, self.config.folder, pins) if config.tokenizer else None
             return Corpus(name, config, files, tokenizer)
 
-        self._corpora[name] = LockFile(self.config.lock, self._pins_guard).resolve(name, resolve, refresh=refresh)
+        lock = LockFile(self.config.lock, self._pins_guard, self.config.path.name)
+        self._corpora[name] = lock.resolve(name, resolve, refresh=refresh)
 
     def _pins_guard(self) -> Path:
         self.store.create()

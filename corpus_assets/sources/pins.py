@@ -53,7 +53,7 @@ class LockFile:
     another's entry for the corpus, so that copying or renaming a config moves nothing.
     """
 
-    def __init__(self, path: Path, guard: Callable[[], Path], config: str = USUAL_CONFIG) -> None:
+    def __init__(self, path: Path, guard: Callable[[], Path], config: str) -> None:
         self._path = path
         self._guard = guard
         self._config = config

@@ -42,3 +42,22 @@ def test_a_lock_file_of_version_0_1_0_is_used_as_it_is(space, server):
     path = space.write("corpora.lock", json.dumps(lock))
     assert shards(space, server, "other.yaml", "a") == shards(space, server, "corpora.yaml", "a") == 3
     assert (path.read_text(), server.requests) == (json.dumps(lock), [])
+
+
+@pytest.mark.parametrize("folder", ["a", "b"])
+def test_a_refresh_moves_no_other_configs_pins(space, server, folder):
+    assert shards(space, server, "corpora.yaml", "a") == shards(space, server, "other.yaml", folder) == 1
+    server.files |= {"a/2.txt": b"two", "b/2.txt": b"dos"}
+    assert shards(space, server, "corpora.yaml", "a", refresh=True) == 2
+    assert shards(space, server, "other.yaml", folder) == 1
+    server.files |= {"a/3.txt": b"three", "b/3.txt": b"tres"}
+    assert shards(space, server, "other.yaml", folder, refresh=True) == 3
+    assert shards(space, server, "corpora.yaml", "a") == 2
+    assert pinned(space) == {"c": 1, "other.yaml:c": 1}
+
+
+def test_a_renamed_config_keeps_its_pins(space, server):
+    assert shards(space, server, "old.yaml", "a") == 1
+    server.files["a/2.txt"] = b"two"
+    (space.folder / "old.yaml").unlink()
+    assert shards(space, server, "new.yaml", "a") == 1
