@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from html.parser import HTMLParser
 from typing import Any
-from urllib.parse import urldefrag, urljoin
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 import aiohttp
 import fsspec
@@ -39,10 +39,11 @@ def list_url(pattern: str, revision: str | None) -> Listing:
         return call_remote(folder, lambda: _links(folder, with_credentials(folder)), url=pattern)
 
     def is_folder(name: str) -> bool:
-        if name.endswith("/") or "." in name.rpartition("/")[2]:
+        if name.endswith("/") or format_of(name):
             return name.endswith("/")
         # Some servers link to a folder without its slash.
-        return call_remote(name, lambda: _info(with_credentials(name)), url=pattern).get("mimetype") in _HTML
+        info = call_remote(name, lambda: _info(with_credentials(name)), url=pattern)
+        return info.get("mimetype") in _HTML and not name.lower().endswith((".html", ".htm"))
 
     names = walk(public_origin, path, entries, is_folder)
     return Listing([unread_folder(name) if name.endswith("/") else _describe(with_credentials(name)) for name in names])
@@ -107,25 +108,34 @@ def _describe(url: str) -> SourceFile:
 
 
 class _Page(HTMLParser):
-    def __init__(self) -> None:
+    def __init__(self, markup: str) -> None:
         super().__init__()
         self.links: list[str] = []
-        self.asks_for_password = False
+        self.text = ""
+        self.has_next = False
+        self.feed(markup)
+        self.close()
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag == "a" and (link := dict(attrs).get("href")):
             self.links.append(link)
-        self.asks_for_password |= ("type", "password") in attrs
+        self.has_next |= ("rel", "next") in attrs
+
+    def handle_data(self, data: str) -> None:
+        self.text += data
 
 
 def _links(folder: str, url: str) -> list[str]:
-    page = _Page()
     with _get(url) as response:
-        page.feed(b"".join(blocks_of(response.content)).decode(errors="replace"))
-    links = (urldefrag(urljoin(folder, link)).url for link in page.links)
+        page = _Page(b"".join(blocks_of(response.content)).decode(errors="replace"))
+    if page.has_next:
+        raise CorpusError(f"{folder}: this index goes on over several pages. List the files' URLs in place of a glob.")
+    links = (urldefrag(urljoin(folder, link)).url.partition("?")[0] for link in page.links)
     # Index pages also link to their parents, and to themselves in another order.
-    below = [link for link in dict.fromkeys(links) if link.startswith(folder) and link != folder and "?" not in link]
-    if not below and (response.history or page.asks_for_password or response.content_type not in _HTML):
+    below = [link for link in dict.fromkeys(links) if link.startswith(folder) and link != folder]
+    # The index of an empty folder still names it, as in "Index of /data".
+    is_named = unquote(urlsplit(folder).path).rstrip("/") in unquote(page.text)
+    if not below and (response.history or not is_named or response.content_type not in _HTML):
         raise CorpusError(f"{folder}: the server did not send this folder's index. {_ADVICE}.")
     return below
 

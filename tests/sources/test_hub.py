@@ -182,6 +182,7 @@ def test_a_file_that_keeps_arriving_wrong_is_never_stored(space, hub):
     assert [*(space.store / "raw").iterdir()] == []
 
 
+@pytest.mark.slow
 def test_gated_and_missing_repos_say_what_to_do_and_leave_other_corpora_alone(space, hub):
     hub.commit(REPO, shards(space, 1))
     hub.gated.add(REPO)
@@ -283,6 +284,20 @@ def test_xet_is_asked_again_after_its_client_gives_up_on_503s(space, xet, step):
     assert space.texts() == sentences(10, 0)
     assert not any(xet.faults.values())
     assert xet.asked("/blobs/") == []
+
+
+def test_a_tokenizer_on_xet_is_asked_for_again_too(space, xet):
+    xet.commit("owner/model", {"tokenizer.model": b"a model"})
+    xet.faults = {"/xet/v1/reconstructions": [(503, {})] * 3}
+    space.configure(f"{URL}/data/*", tokenizer="owner/model")
+    assert SIGNATURE not in build(space, status=1)
+    assert [path.read_bytes() for path in space.folder.glob("hf/hub/*/snapshots/*/*")] == [b"a model"]
+
+
+@pytest.mark.parametrize(("code", "message"), [(403, "access was refused"), (404, "not found")])
+def test_xet_refusals_say_what_happened(space, xet, code, message):
+    xet.faults = {"/xet/v./reconstructions": [(code, {})] * 50}
+    assert message in build(space, status=1)
 
 
 @pytest.mark.parametrize("step", ["/xet/token", "/xet/xorbs", "HEAD .*/resolve/"])

@@ -96,7 +96,9 @@ def test_s3(space):
 class Gcs(Server):
     """The part of Google's JSON API that lists and downloads, with one object."""
 
-    data = jsonl("from gs")
+    def __init__(self, data, headers):
+        super().__init__()
+        self.data, self.headers = data, headers
 
     def answer(self, request, path, form):
         md5 = base64.b64encode(hashlib.md5(self.data).digest()).decode()
@@ -108,24 +110,27 @@ class Gcs(Server):
             "md5Hash": md5,
         }
         if form.get("alt") == ["media"]:
-            return 200, {}, self.data
+            return 200, dict(self.headers), self.data
         if path.endswith("/o"):
             return 200, {}, json.dumps({"kind": "storage#objects", "items": [described]}).encode()
         return (200, {}, json.dumps(described).encode()) if path.endswith("a.jsonl") else (404, {}, b"")
 
 
-def test_gs(space):
-    server = Gcs()
+@pytest.mark.parametrize(("encode", "headers"), [(bytes, {}), (gzip.compress, {"Content-Encoding": "gzip"})])
+def test_gs(space, encode, headers):
+    server = Gcs(encode(jsonl("from gs")), headers)
     space.environment = {
         "STORAGE_EMULATOR_HOST": server.url,
         "FSSPEC_GS": '{"token": "anon"}',
         "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
     }
     space.configure("gs://texts/t/*.jsonl")
+    server.faults = {"/o$": [(403, {})], "a.jsonl": [(503, {}), "drop"]}
+    assert "access was refused" in space.command("corpus-assets", "build", status=1)
     space.command("corpus-assets", "build")
     server.close()
     assert space.texts() == ["from gs"]
-    assert space.manifest()["sources"][0]["hash"] == f"md5:{hashlib.md5(Gcs.data).hexdigest()}"
+    assert space.manifest()["sources"][0]["hash"] == f"md5:{hashlib.md5(server.data).hexdigest()}"
 
 
 @pytest.mark.parametrize("etags", [True, False])
@@ -221,17 +226,37 @@ def test_an_s3_listing_is_complete_or_pins_nothing(space, bucket, glob):
     assert space.texts() == ["a/x/1", "a/x/2", "a/x/3", "b/x/4", "c/x/5"]
 
 
-LOGIN = (200, {"Content-Type": "text/html"}, b'<html><input type="password"></html>')
+def page(markup):
+    return 200, {"Content-Type": "text/html"}, markup.encode()
 
 
 @pytest.mark.parametrize("glob", ["t/*/*/*.jsonl", "t/**/*.jsonl"])
-@pytest.mark.parametrize("faults", [[(403, {})], [(404, {})], [(503, {"Retry-After": "0"})] * 6, [LOGIN]])
-def test_an_http_listing_with_a_folder_that_fails_pins_nothing(space, serve, glob, faults):
+@pytest.mark.parametrize(
+    "fault",
+    [
+        (403, {}),
+        (404, {}),
+        (503, {"Retry-After": "0"}),
+        page("Please log in"),
+        page('<a href="4.jsonl">4</a><a rel="next" href="?page=2">more</a>'),
+    ],
+)
+def test_an_http_listing_with_a_folder_that_fails_pins_nothing(space, serve, glob, fault):
     server = serve(tree())
-    server.faults = {"GET /t/b/x/$": [*faults]}
+    server.faults = {"GET /t/b/x/$": [fault] * 6}
     space.configure(f"{server.url}/{glob}")
     assert "/t/b/x/: " in space.failure()
     assert not (space.folder / "corpora.lock").exists()
+
+
+def test_an_index_may_link_with_queries_without_slashes_and_to_empty_folders(space, serve):
+    server = serve({"t/a.jsonl": jsonl("a"), "t/v1.0/b.jsonl": jsonl("b"), "t/a.sha256": b"0"})
+    links = "../", "?C=N;O=D", "a.jsonl?download=1", "a.sha256", "v1.0", "empty/"
+    index = page("".join(f'<a href="{link}">link</a>' for link in links))
+    server.faults = {"GET /t/$": [index], "GET /t/empty/$": [page("<h1>Index of /t/empty</h1>")]}
+    space.configure(f"{server.url}/t/**/*.jsonl")
+    space.build()
+    assert space.texts() == ["a", "b"]
 
 
 def test_an_index_page_that_is_cut_short_is_read_again(space, serve):
