@@ -164,6 +164,20 @@ def test_downloads_run_side_by_side_with_bounded_look_ahead(space, hub):
     assert max(ahead) <= 6
 
 
+def test_a_dropped_download_goes_on_where_it_was_and_storage_never_sees_the_token(space, hub):
+    hub.commit(REPO, files := shards(space, 1))
+    hub.faults = {"GET /blobs/": ["drop"]}
+    space.environment["HF_TOKEN"] = "hf_allowed"
+    space.configure(f"{URL}/data/*")
+    build(space)
+    assert space.texts() == sentences(10, 0)
+    half = len(files["data/0.parquet"]) // 2
+    assert [(sent["Range"], sent["Authorization"]) for sent in hub.blob_headers] == [
+        (None, None),
+        (f"bytes={half}-", None),
+    ]
+
+
 def test_a_retry_waits_as_long_as_the_server_asks(space, hub):
     hub.commit(REPO, shards(space, 1))
     times = []
@@ -300,11 +314,18 @@ def test_xet_refusals_say_what_happened(space, xet, code, message):
     assert message in build(space, status=1)
 
 
-@pytest.mark.parametrize("step", ["/xet/token", "/xet/xorbs", "HEAD .*/resolve/"])
-def test_ctrl_c_does_not_wait_for_a_stalled_xet_download(space, xet, step):
+@pytest.mark.parametrize(
+    ("step", "tokenizer"), [("/xet/token", "bytes"), ("/xet/xorbs", "bytes"), ("/xet/xorbs", "owner/model")]
+)
+def test_ctrl_c_does_not_wait_for_a_stalled_xet_download(space, xet, step, tokenizer):
+    xet.commit("owner/model", {"tokenizer.model": b"a model"})
+    space.configure(f"{URL}/data/*", tokenizer=tokenizer)
     xet.faults = {step: ["stall"]}
     with space.start("corpus-assets", "build") as process:
         wait_for(lambda: xet.asked(step))
         process.send_signal(signal.SIGINT)
-        output = process.communicate(timeout=8)[0]
+        try:
+            output = process.communicate(timeout=8)[0]
+        finally:
+            process.kill()
     assert (process.returncode, output.splitlines()[-1]) == (130, "Interrupted.")

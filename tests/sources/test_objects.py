@@ -6,6 +6,7 @@ import hashlib
 import json
 import shutil
 import signal
+import sys
 
 import boto3
 import pytest
@@ -337,7 +338,10 @@ def test_a_stalled_download_does_not_hold_up_a_stop(space, serve):
     with space.start("corpus-assets", "build") as process:
         wait_for(lambda: server.asked("GET"))
         process.send_signal(signal.SIGTERM)
-        assert process.wait(15) == 130
+        try:
+            assert process.wait(15) == 130
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize(
@@ -359,3 +363,11 @@ def test_a_bug_is_not_blamed_on_the_network():
     with pytest.raises(CorpusError, match=r"unexpected KeyError \('size'\) in test_objects.py") as caught:
         call_remote("a.jsonl", lambda: {}["size"])
     assert not isinstance(caught.value, TransferError)
+
+
+@pytest.mark.parametrize(("scheme", "package"), [("s3", "s3fs"), ("gs", "gcsfs")])
+def test_a_missing_driver_is_named_with_an_install_that_needs_no_checkout(space, monkeypatch, scheme, package):
+    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.delitem(sys.modules, f"corpus_assets.sources.{scheme}", raising=False)
+    space.configure(f"{scheme}://texts/*")
+    assert space.failure().endswith(f"Run: pip install {package}")

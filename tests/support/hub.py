@@ -141,7 +141,7 @@ class Hub(Server):
     def __init__(self):
         super().__init__()
         self.commits, self.main, self.gated = {}, {}, set()
-        self.has_xet = False
+        self.has_xet, self.blob_headers = False, []
 
     def commit(self, repo, files):
         sha = hashlib.sha1(repr((repo, len(self.commits))).encode()).hexdigest()
@@ -150,6 +150,7 @@ class Hub(Server):
 
     def answer(self, request, path, form):
         if path.startswith("/blobs/"):
+            self.blob_headers.append(request.headers)
             return 200, {}, self._blob(path.split("/")[2])
         if path.startswith("/xet/"):
             return self._xet(request, path)
@@ -191,7 +192,8 @@ class Hub(Server):
         """Each file is one xorb of one uncompressed chunk, under its sha256."""
         if path == "/xet/token":
             token = {"casUrl": f"{self.url}/xet", "exp": int(time.time()) + 3600, "accessToken": SIGNATURE}
-            return 200, {}, json.dumps(token).encode()
+            names = "X-Xet-Cas-Url", "X-Xet-Token-Expiration", "X-Xet-Access-Token"
+            return 200, dict(zip(names, token.values(), strict=True)), json.dumps(token).encode()
         if not path.startswith(("/xet/v1/reconstructions/", "/xet/xorbs/")):
             return 404, {}, b""
         data = self._blob(digest := path.rpartition("/")[2])
