@@ -9,7 +9,7 @@ _IN_LINE = re.compile(rf"[\t\n{_CONTROLS}]")
 # A URL that was taken for a path has lost a slash, and a password may hold some.
 _CREDENTIALS = re.compile(r"(?:(?<=://)|(?<=:/)(?!/))(?:[^/:]*:(?!\d+/).*|[^/]*)@")
 # In a web address, all after ? or #. Elsewhere ? is a wildcard, unless an ending precedes it or a key follows.
-_BEFORE_QUERY = re.compile(r"(?i)https?:/[^?#]*(?=[?#])|\.[a-z]{2,}(?=\?.)|\w(?=[?#][^/=]*=)")
+_BEFORE_QUERY = re.compile(r"(?i)https?:/[^?#]*(?=[?#])|\.[a-z]{2,}(?=\?[\w%&])|\w(?=[?#][^/=]*=)")
 
 
 def printable(text: str, *, keep_lines: bool = False) -> str:

@@ -44,7 +44,11 @@ def xet(space, hub, monkeypatch):
 
 
 def shards(space, count, seed=0, name="data/{}.parquet"):
-    return {name.format(n): space.write("scratch.parquet", sentences(10, seed + n)).read_bytes() for n in range(count)}
+    def shard(n):
+        rows = [{"text": text, "id": text[:8], "dump": "CC-MAIN"} for text in sentences(10, seed + n)]
+        return space.write("scratch.parquet", rows).read_bytes()
+
+    return {name.format(n): shard(n) for n in range(count)}
 
 
 def build(space, *words, status=0):
@@ -55,6 +59,7 @@ def status(space, corpus="c"):
     return json.loads(space.command("corpus-assets", "status", "--json"))["corpora"][corpus]
 
 
+@pytest.mark.slow
 def test_the_fineweb_recipe_builds_through_every_fault(space, hub):
     repo, name = "HuggingFaceFW/fineweb-edu", "sample/10BT/{:03}_00000.parquet"
     hub.commit(GPT2, {file: model_file(GPT2, file).read_bytes() for file in ("vocab.json", "merges.txt")})
@@ -81,6 +86,7 @@ def test_the_fineweb_recipe_builds_through_every_fault(space, hub):
     assert SIGNATURE not in output
 
 
+@pytest.mark.slow
 def test_the_dclm_recipe_never_asks_for_files_past_its_cap(space, hub):
     def shard(n):
         return zstd.compress(

@@ -111,6 +111,7 @@ def test_the_output_folder_is_not_read_back_in(space, output):
     ("splits", "message"),
     [
         ("in/*.parquet", 'corpora.c.splits.train.files: "in/*.parquet" matches no file. Correct the path or glob.'),
+        ("in/a.part?.jsonl", '"in/a.part?.jsonl" matches no file'),
         (["in/a.jsonl", "gone.jsonl"], '"gone.jsonl" matches no file'),
         (["in/a.jsonl", "./in/*.jsonl"], "in/a.jsonl is listed twice"),
         (["in/a.jsonl", "link.jsonl"], "link.jsonl is listed twice, first as in/a.jsonl"),

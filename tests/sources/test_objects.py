@@ -195,6 +195,14 @@ def test_a_mistake_does_not_print_the_secret_in_it(space, setting):
     assert SIGNATURE[:6] not in space.failure()
 
 
+@pytest.mark.parametrize("words", [[], ["gc"], ["gc", "--keep-builds"], ["status", "--config"]])
+def test_a_misplaced_url_on_the_command_line_is_shown_without_its_secret(space, words):
+    with space.start("corpus-assets", *words, f"http://user:{SIGNATURE}@127.0.0.1/a.jsonl?{SIGNATURE}") as process:
+        output = process.communicate()[0]
+    assert "error" in output
+    assert SIGNATURE[:6] not in output
+
+
 def test_a_download_that_arrives_spoiled_is_not_kept(space, serve):
     server = serve({"a.jsonl": jsonl("a text of some length")})
     space.configure(f"{server.url}/a.jsonl")
