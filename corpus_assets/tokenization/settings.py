@@ -66,6 +66,11 @@ def template_of(located: Located) -> Markers:
                 f"{located.name}: {key} in tokenizer_config.json contradicts the post_processor of tokenizer.json, and "
                 f"versions of transformers differ on which counts. Make them agree in a copy. {_DO_WITHOUT}"
             )
+    if template.count and _model_type(_class_name(settings)) in ("gptneox", "gpt_neox"):
+        raise CorpusError(
+            f"{located.name} has a post_processor, which transformers replaces for its class. To keep it, set "
+            f"tokenizer_class to PreTrainedTokenizerFast in a copy. {_DO_WITHOUT}"
+        )
     return template
 
 

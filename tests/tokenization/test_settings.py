@@ -1,18 +1,21 @@
 import json
 import shutil
+from contextlib import closing
 
 import pytest
 
 from corpus_assets.build.store import FORMAT_VERSION, Store
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.pins import Pins
-from corpus_assets.tokenization.locating import locate
+from corpus_assets.tokenization.locating import Located, locate
 from corpus_assets.tokenization.preparing import prepare
 
+from support.hub import Hub
 from support.references import GPT2, T5, XLMR, model_file
 from support.workspace import read_pair
 
 MERGES = GPT2, "vocab.json", "merges.txt"
+QWEN = {"tokenizer_class": "Qwen2Tokenizer"}
 TEXT = {"Sequence": {"id": "A", "type_id": 0}}
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": True}
 
@@ -63,7 +66,7 @@ def test_a_class_that_agrees_with_its_files_needs_no_tokenizer_json(space, sourc
 @pytest.mark.parametrize(
     ("source", "settings", "problem"),
     [
-        (MERGES, {"tokenizer_config": {"tokenizer_class": "Qwen2Tokenizer"}}, '"Qwen2Tokenizer", has rules'),
+        (MERGES, {"tokenizer_config": QWEN}, '"Qwen2Tokenizer", has rules'),
         (MERGES, {"config": {"model_type": "gpt_neox"}}, '"gpt_neox", has rules'),
         (MERGES, {"tokenizer_config": {"add_prefix_space": True}}, "it sets add_prefix_space"),
         (MERGES, {"added_tokens": {"  ": 50257}}, "it adds tokens"),
@@ -80,13 +83,30 @@ def test_any_other_is_told_how_to_get_one(space, source, settings, problem):
         assert 'AutoTokenizer.from_pretrained("tok").save_pretrained' in error
 
 
-def test_a_store_that_took_any_class_does_not_hide_it(space):
-    folder(space, MERGES, {})
-    unchecked = locate("tok", space.folder, Pins({}, may_add=True))
-    space.write("tok/tokenizer_config.json", json.dumps({"tokenizer_class": "Qwen2Tokenizer"}))
-    key = key_of(FORMAT_VERSION, locate("tok", space.folder, Pins({}, may_add=True)).identity(), None, None)
+def store_unchecked(space, located, files):
+    """As versions that took any class stored it."""
+    key = key_of(FORMAT_VERSION, located.identity(), None, None)
+    bare = Located("files", "tok", {name: model_file(GPT2, name) for name in files})
     with (store := Store(space.store)).in_use():
-        store.ensure("tokenizers", key, lambda draft: prepare(unchecked, None, None, draft.folder) or {})
+        store.ensure("tokenizers", key, lambda draft: prepare(bare, None, None, draft.folder) or {})
+
+
+@pytest.mark.parametrize(("files", "status"), [(MERGES[1:], 1), (["tokenizer.json"], 0)])
+def test_an_older_store_asks_the_hub_only_about_a_repo_without_tokenizer_json(space, files, status):
+    space.write("in/a.jsonl", ["a"])
+    with closing(Hub()) as hub:
+        space.environment = {"HF_ENDPOINT": hub.url, "HF_HOME": "hf", "HF_HUB_CACHE": "hf/hub", "HF_TOKEN": ""}
+        settings = {"tokenizer_config.json": json.dumps(QWEN).encode()}
+        hub.commit("owner/model", {name: model_file(GPT2, name).read_bytes() for name in files} | settings)
+        store_unchecked(space, Located("hub", "owner/model", commit=hub.main["owner/model"]), files)
+        space.configure(tokenizer="owner/model")
+        output = space.command("corpus-assets", "build", status=status)
+        assert ("has no tokenizer.json" in output) == bool(hub.asked("/resolve/")) == bool(status)
+
+
+def test_an_older_store_does_not_hide_a_folders_class(space):
+    folder(space, MERGES, {"tokenizer_config": QWEN})
+    store_unchecked(space, locate("tok", space.folder, Pins({}, may_add=True)), MERGES[1:])
     assert "has no tokenizer.json" in space.failure()
     shutil.copy(model_file(GPT2), "tok")
     assert ids(space) == [15496, 995, 50256]
@@ -116,6 +136,7 @@ def test_the_template_goes_inside_the_other_markers_on_a_warm_store_too(space, o
         (template(70_000, TEXT), {}, {}, "adds an id that its vocabulary lacks"),
         (template(50256, TEXT), {}, {"bos": True}, "adds its BOS token already"),
         (template(1, TEXT), {"add_bos_token": False}, {}, "add_bos_token in tokenizer_config.json contradicts"),
+        (template(1, TEXT), {"tokenizer_class": "GPTNeoXTokenizer"}, {}, "transformers replaces for its class"),
         (None, {"add_eos_token": True}, {}, "add_eos_token in tokenizer_config.json contradicts"),
     ],
 )
