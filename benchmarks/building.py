@@ -230,7 +230,7 @@ def reruns(setting: Setting) -> Iterator[Row]:
 def after_tokenizing(setting: Setting) -> Iterator[Row]:
     def stage(kind: str, split: dict[str, int] | None = None, **corpus: str) -> Case:
         def before() -> None:
-            configure(setting.code, split=split, **corpus)
+            configure(setting.code, split=split, bos=corpus.get("export") == "olmo", **corpus)
             remove(f"data/_store/{kind}")
             Path("data/_store", kind).mkdir()
 
@@ -242,7 +242,10 @@ def after_tokenizing(setting: Setting) -> Iterator[Row]:
     shuffled, plain = runs["shuffled"].seconds, runs["plain"].seconds
     measured = f"{shuffled / plain:.1f}× ({shuffled:.2f} s against {plain:.2f} s)"
     yield Row("Shuffled merge against unshuffled", measured, "3×", shuffled / plain <= 3)
-    run(Case(BUILD))
+    # OLMo's export needs a BOS with GPT-2, and those pairs must be there before it is timed.
+    for bos in (True, False):
+        configure(setting.code, bos=bos)
+        run(Case(BUILD))
     prefix = str(Path(BUILT).resolve()).removesuffix(".bin")
     for name in "ab":
         for ending in (".bin", ".idx"):

@@ -4,9 +4,11 @@ import errno
 import fcntl
 import os
 import secrets
+import shutil
+import stat
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 LOCK_POLL_SECONDS = 0.05
@@ -78,3 +80,22 @@ def locked(path: Path, *, shared: bool = False, waiting: Callable[[], None] = la
             waiting()
             time.sleep(LOCK_POLL_SECONDS)
         yield
+
+
+def protect(path: Path) -> None:
+    """Builds share stored files, so an edit to one would reach them all."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    # Another user's file, or a file system without modes.
+    with suppress(PermissionError):
+        if mode & 0o222:
+            path.chmod(mode & ~0o222)
+
+
+def link(stored: Path, target: Path) -> None:
+    try:
+        os.link(stored, target)
+    except PermissionError:
+        # Linux lets only its owner link to a file that is read-only.
+        shutil.copyfile(stored, target)
+        sync(target)
+    protect(target)

@@ -16,6 +16,7 @@ from corpus_assets.errors import CorpusError
 MOST_REPEATED_VALUES = 1_000_000
 # Text pasted from a web page has these. They look like spaces or like nothing, and YAML reads them as letters.
 _FALSE_SPACE = re.compile(r"[\u00a0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]")
+_PADDED_NUMBER = re.compile(r"\d+\.\d*0|0\d+")
 
 
 class _TypedTextScanner(Scanner):
@@ -30,17 +31,20 @@ class _TypedTextScanner(Scanner):
         return token
 
 
-class _DatesAsText(SafeConstructor):
-    pass
+class _AsSpelled(SafeConstructor):
+    """A folder or label such as 2024-01-31, 1.10 or 007 stays text. The schema makes a number where it needs one."""
 
-
-_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+    def construct_non_recursive_object(self, node: Any, tag: str | None = None) -> Any:
+        is_date = node.tag == "tag:yaml.org,2002:timestamp"
+        if isinstance(node, ScalarNode) and (is_date or _PADDED_NUMBER.fullmatch(node.value)):
+            return node.value
+        return super().construct_non_recursive_object(node, tag)
 
 
 def read_typed(text: bytes | str, where: str) -> Any:
     """Plain values, from text that a person wrote."""
     reader = YAML(typ="safe", pure=True)
-    reader.Scanner, reader.Constructor = _TypedTextScanner, _DatesAsText
+    reader.Scanner, reader.Constructor = _TypedTextScanner, _AsSpelled
     return _read(reader, text, where)
 
 

@@ -102,3 +102,10 @@ def test_a_named_config_that_is_missing_does_not_fall_back_to_the_demo(space, mo
     monkeypatch.setenv("CORPUS_ASSETS_CONFIG", "gone.yaml")
     with pytest.raises(CorpusError, match=r"gone\.yaml: No such file"):
         load_config()
+
+
+def test_a_name_that_looks_like_a_number_keeps_its_spelling(space):
+    split = "{files: [{glob: 007, source: 1.10}], shuffle: 01, max_tokens: 10.0}"
+    path = space.write("corpora.yaml", f"corpora: {{c: {{tokenizer: bytes, splits: {{train: {split}}}}}}}")
+    train = load_config(path).corpus("c").splits["train"]
+    assert (train.files[0].glob, train.files[0].source, train.shuffle, train.max_tokens) == ("007", "1.10", 1, 10)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from corpus_assets.build.store import Store, files_under, link
-from corpus_assets.disk import replacing
+from corpus_assets.build.store import Store, files_under
+from corpus_assets.disk import link, replacing
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import read_manifest
 from corpus_assets.hashing import hash_output

@@ -57,6 +57,9 @@ class InOrder:
             filled += piece.documents
         return sizes
 
+    def uncut(self) -> "InOrder":
+        return InOrder([piece.uncut() for piece in self.pieces])
+
     def pairs(self, most_tokens: int | None) -> list["InOrder"]:
         """Each is filled before the next is begun, so documents added at the end change only the last."""
         pairs: list[list[Piece]] = [[]]
@@ -112,6 +115,10 @@ class Reordered:
         with self.spilled(columns, [self.documents], None) as (sections,):
             for section in sections:
                 yield from section.batches(columns)
+
+    def uncut(self) -> "Reordered":
+        whole = InOrder(self.pieces).uncut()
+        return Reordered(whole.pieces, self.order, whole.sizes()[self.order], self.store)
 
     def pairs(self, most_tokens: int | None) -> list["Reordered"]:
         cuts = spans(self.final_sizes, most_tokens) if most_tokens else [(0, self.documents)]

@@ -91,7 +91,7 @@ class Project:
                 tokenizer = locate(config.tokenizer, self.config.folder, pins) if config.tokenizer else None
             return Corpus(name, config, files, tokenizer)
 
-        lock = LockFile(self.config.lock, self._pins_guard, self.config.path.name)
+        lock = LockFile(self.config.lock, None if self.store.is_read_only else self._pins_guard, self.config.path.name)
         self._corpora[name] = lock.resolve(name, resolve, refresh=refresh)
 
     def _pins_guard(self) -> Path:
@@ -131,4 +131,6 @@ class Project:
         except DamagedResult:
             raise
         except CorpusError as error:
-            raise (type(error)(f"corpora.{key}: {error}") if self._names_keys else error) from None
+            raise (
+                type(error)(f"{self.config.path.name}: corpora.{key}: {error}") if self._names_keys else error
+            ) from None

@@ -15,8 +15,8 @@ from corpus_assets.build.pool import Pool
 from corpus_assets.build.rehash import check_reused
 from corpus_assets.build.sealed import write_sealed
 from corpus_assets.build.shard_stage import describe_engine, raw_key
-from corpus_assets.build.store import Facts, Result, Store, files_under, link, move_into_place
-from corpus_assets.disk import replacing, sync
+from corpus_assets.build.store import Facts, Result, Store, files_under, move_into_place
+from corpus_assets.disk import link, replacing, sync
 from corpus_assets.errors import CorpusError, refuse_newer
 from corpus_assets.formats.manifest import (
     CHECKS,

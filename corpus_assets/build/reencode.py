@@ -40,9 +40,9 @@ class SourceFinder:
 
     def find(self, source: Facts) -> Path | None:
         if scheme_of(source["file"]):
-            path = self.store.root / "raw" / raw_key(source["hash"]) / RAW
-        else:
-            path = self.config_folder / source["file"]
+            raw = self.store.get("raw", raw_key(source["hash"]))
+            return raw.folder / RAW if raw else None
+        path = self.config_folder / source["file"]
         return path if os.path.isfile(path) and path.stat().st_size == source["bytes"] else None
 
     def is_as_built(self, source: Facts, path: Path) -> bool:

@@ -37,6 +37,10 @@ class Selection:
         return int(self.result.facts["tokens"])
 
     @property
+    def may_lack_a_marker(self) -> bool:
+        return self.tokens == self.rules.max_tokens and bool(self.shards[0].markers.after)
+
+    @property
     def pair_keys(self) -> dict[str, str]:
         """The store key for each pair's prefix."""
         keys, is_numbered = self.result.facts["pairs"], self.rules.max_file_tokens is not None

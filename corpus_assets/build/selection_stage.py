@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
+from typing import TYPE_CHECKING
 
 from corpus_assets.build.project import Project, SplitName
 from corpus_assets.build.rules import Rules
@@ -12,11 +13,19 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.files import SourceFile
 
+if TYPE_CHECKING:
+    from corpus_assets.build.documents import Documents
+
 GetShards = Callable[[str, Sequence[SourceFile]], list[TokenizedShard]]
 
 
 class NotBuilt(Exception):
     """Something is missing, and whoever asked only wants to look."""
+
+
+def _mixable(source: Selection) -> "Documents":
+    """In a mixture other documents follow the one that the source's cap cut, so it must come with its end."""
+    return source.load().uncut() if source.may_lack_a_marker else source.load()
 
 
 class SelectionStage:
@@ -90,6 +99,7 @@ class SelectionStage:
                 (source.result.key, part.weight, part.max_epochs)
                 for source, part in zip(sources, ingredients, strict=True)
             ],
+            *(["whole documents"] if any(source.may_lack_a_marker for source in sources) else []),
         )
 
         def make(draft: Draft) -> Facts:
@@ -103,7 +113,7 @@ class SelectionStage:
             unwanted = [other.load() for other in excluded]
             with self._project.naming(f"{corpus}.splits.{split}"):
                 if sources:
-                    chosen, facts["mixture"] = mix(ingredients, [s.load() for s in sources], rules, unwanted, store)
+                    chosen, facts["mixture"] = mix(ingredients, [_mixable(s) for s in sources], rules, unwanted, store)
                 else:
                     chosen = select(shards, rules, unwanted, store)
             documents = chosen.documents

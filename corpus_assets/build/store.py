@@ -13,7 +13,6 @@ import json
 import os
 import secrets
 import shutil
-import stat
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -24,7 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from corpus_assets.build.sealed import read_sealed, write_sealed
-from corpus_assets.disk import lock_file, locked, replacing, sync, try_lock
+from corpus_assets.disk import lock_file, locked, protect, replacing, sync, try_lock
 from corpus_assets.errors import CorpusError, DamagedResult, refuse_newer
 from corpus_assets.hashing import hash_file, hash_output
 
@@ -196,7 +195,7 @@ class Store:
                 if name not in draft.hashes:
                     draft.hashes[name] = hash_file(scratch / name)
                     sync(scratch / name)
-                _protect(scratch / name)
+                protect(scratch / name)
                 files[name] = ((scratch / name).stat().st_size, draft.hashes[name])
             result = Result(folder, facts, files, time.monotonic() - draft.started, reused=False)
             _write_record(scratch, result)
@@ -211,25 +210,6 @@ def _write_record(folder: Path, result: Result) -> None:
     record = {"format_version": FORMAT_VERSION, "files": result.files, "seconds": result.seconds, "facts": result.facts}
     write_sealed(folder / RECORD, record)
     sync(folder / RECORD)
-
-
-def _protect(path: Path) -> None:
-    """Builds share stored files, so an edit to one would reach them all."""
-    mode = stat.S_IMODE(path.stat().st_mode)
-    # Another user's file, or a file system without modes.
-    with suppress(PermissionError):
-        if mode & 0o222:
-            path.chmod(mode & ~0o222)
-
-
-def link(stored: Path, target: Path) -> None:
-    try:
-        os.link(stored, target)
-    except PermissionError:
-        # Linux lets only its owner link to a file that is read-only.
-        shutil.copyfile(stored, target)
-        sync(target)
-    _protect(target)
 
 
 def is_writable(root: Path) -> bool:

@@ -12,9 +12,9 @@ from corpus_assets.build.pool import Pool
 from corpus_assets.build.recipe import Recipe
 from corpus_assets.build.scan import Scan
 from corpus_assets.build.shard import TOKENS
-from corpus_assets.build.store import link
 from corpus_assets.build.tables import Piece, batches_of
 from corpus_assets.bulk_io import BulkWriter, read_ahead
+from corpus_assets.disk import link
 
 # For smaller pieces a thread that reads ahead costs more than it hides.
 _READ_AHEAD_TOKENS = 1_000_000

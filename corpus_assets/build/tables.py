@@ -77,6 +77,10 @@ class Piece:
         keep[start:stop] = True
         return self.keeping(keep, sizes)
 
+    def uncut(self) -> "Piece":
+        whole = replace(self, cut=None)
+        return self if self.cut is None else replace(whole, tokens=int(whole.sizes().sum(dtype=np.int64)))
+
     def emptied(self) -> "Piece":
         return replace(self, documents=0, tokens=0, mask=b"", cut=None)
 

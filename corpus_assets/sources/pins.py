@@ -6,6 +6,7 @@ import os
 import re
 from collections import ChainMap
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,8 @@ class LockFile:
     another's entry for the corpus, so that copying or renaming a config moves nothing.
     """
 
-    def __init__(self, path: Path, guard: Callable[[], Path], config: str) -> None:
+    def __init__(self, path: Path, guard: Callable[[], Path] | None, config: str) -> None:
+        """`guard` gives the file to lock while pinning. Without one, new pins are used and not saved."""
         self._path = path
         self._guard = guard
         self._config = config
@@ -70,12 +72,12 @@ class LockFile:
                 return use(Pins(dict(ChainMap(own, *settled)), may_add=False))
             except NotPinned:
                 pass
-        with locked(self._guard()):
+        with locked(self._guard()) if self._guard else nullcontext():
             entries = self._entries(corpus)
             own = entries.pop(self._config, {})
             pins = Pins({} if refresh else dict(ChainMap(own, *entries.values())), may_add=True)
             resolved = use(pins)
-            if (kept := pins.used if refresh else own | pins.used) != own:
+            if self._guard and (kept := pins.used if refresh else own | pins.used) != own:
                 self._save(entry, kept)
             return resolved
 

@@ -134,3 +134,13 @@ def test_exclude_and_dedup_reach_across_a_mixtures_sources(space):
     space.build()
     assert space.texts() == ["x", "z", "y", "q"]
     assert space.manifest()["splits"]["train"]["dropped"] == {"duplicate": 1, "excluded": 2}
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": 1}])
+def test_a_document_that_a_sources_cap_cut_is_never_fused_to_the_next(space, options):
+    space.write("a.jsonl", ["aaaa", "aaaa"])
+    source = {"tokenizer": "bytes", "splits": {"train": {"files": "a.jsonl", "max_tokens": 7} | options}}
+    mixture = {"mix": [{"from": "a/train", "weight": 1, "max_epochs": 3}], "max_tokens": 18}
+    space.configure_all({"a": source, "c": {"splits": {"train": mixture}}})
+    space.build()
+    assert read_pair(space.latest / "train") == [[*b"aaaa", 256]] * 3 + [[*b"aaa"]]

@@ -74,11 +74,6 @@ def test_a_named_field_that_no_document_has_is_refused(space, key):
     assert space.tokenized() == ["in/b.jsonl"]
 
 
-def test_count_refuses_a_source_field_that_no_document_has(space):
-    space.write("a.jsonl", ["a"])
-    assert '"site"' in space.cli("count", "a.jsonl", "--tokenizer", "bytes", "--source-field", "site", status=1).err
-
-
 def test_twin_files_take_the_labels_of_their_own_folders(space):
     for label in ("web", "code"):
         space.write(f"in/source={label}/a.parquet", ["same"])

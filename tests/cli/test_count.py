@@ -87,7 +87,8 @@ def test_a_label_or_bos_that_is_asked_for_and_missing_is_named(space):
     space.write("a.jsonl", [{"text": "a", "meta": {"site": "x"}}])
     words = "count", "a.jsonl", "--add-bos", "--tokenizer"
     assert space.cli(*words, "bytes").err == space.cli(*words, "bytes", "--source-field", "meta.site").err == ""
-    assert 'no document has a label in "meta.sight"' in space.cli(*words, "bytes", "--source-field", "meta.sight").err
+    typo = space.cli(*words, "bytes", "--source-field", "meta.sight", status=1)
+    assert 'no document has a value for "meta.sight"; the first row has "text", "meta"' in typo.err
     assert "names no BOS token" in space.cli(*words, references.model_file(references.T5, "spiece.model")).err
 
 

@@ -1,6 +1,5 @@
 """Puts the tokens of a split's Megatron pairs into an export's files."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 
 from corpus_assets.arrays import Array
 from corpus_assets.bulk_io import BulkWriter, read_ahead, read_range
+from corpus_assets.disk import link
 from corpus_assets.formats.exports.export import Tokenization
 from corpus_assets.formats.megatron import Index
 
@@ -67,7 +67,7 @@ class ExportWriter:
         target.parent.mkdir(exist_ok=True)
         self.bare[target] = pair
         if pair.width == self.width:
-            os.link(pair.tokens.path, target)
+            link(pair.tokens.path, target)
             self.linked[target] = self.source.pair_hashes[number]
         else:
             self.copies.append(Copy(target, b"", number, [(pair, 0, pair.tokens.count)], self._dtype))
