@@ -4,11 +4,11 @@ import importlib
 import sys
 import time
 
-from corpus_assets.build.builder import open_builder
-from corpus_assets.build.progress import Progress
-from corpus_assets.build.project import Project
 from corpus_assets.config import load_config
 from corpus_assets.machine import tune_interpreter
+from corpus_assets.pipeline.builder import open_builder
+from corpus_assets.pipeline.project import Project
+from corpus_assets.workers.progress import Progress
 
 tune_interpreter()
 for module in ("merge", "export", "select"):

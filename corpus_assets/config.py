@@ -14,8 +14,8 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
+from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT
 from corpus_assets.sources.files import scheme_of
-from corpus_assets.sources.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT
 from corpus_assets.yaml_files import read_typed
 
 T = TypeVar("T")

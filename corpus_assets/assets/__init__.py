@@ -1,1 +1,1 @@
-"""The Dagster face of `corpus_assets.build`: assets, checks, jobs and schedules."""
+"""The Dagster face of the pipeline: assets, checks, jobs and schedules."""

@@ -15,9 +15,9 @@ from corpus_assets.assets.raw_shard import raw_shard
 from corpus_assets.assets.resource import Builds
 from corpus_assets.assets.token_counts import token_counts
 from corpus_assets.assets.tokenized_shard import tokenized_shard
-from corpus_assets.build.dataset import Dataset
 from corpus_assets.display import printable, quoted
 from corpus_assets.errors import CorpusError
+from corpus_assets.pipeline.dataset import Dataset
 
 
 def definitions(builds: Builds) -> dg.Definitions:

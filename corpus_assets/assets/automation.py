@@ -10,10 +10,10 @@ import dagster as dg
 
 from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.resource import Builds
-from corpus_assets.build.builder import open_builder
-from corpus_assets.build.progress import Progress
-from corpus_assets.build.project import Project
-from corpus_assets.build.status import SHARD_STAGES, corpus_status
+from corpus_assets.pipeline.builder import open_builder
+from corpus_assets.pipeline.project import Project
+from corpus_assets.pipeline.status import SHARD_STAGES, corpus_status
+from corpus_assets.workers.progress import Progress
 
 CORPUS_TAG = "corpus-assets/corpus"
 ROUND_TAG = "corpus-assets/round"

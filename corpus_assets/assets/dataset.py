@@ -8,10 +8,10 @@ from corpus_assets.assets import export, length_histogram, merged_index, metadat
 from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.recording import Events, Report, Upstream, materialized
 from corpus_assets.assets.resource import Builds
-from corpus_assets.build.checks import ADVISORY, DESCRIPTIONS, Check, FailedChecks
-from corpus_assets.build.dataset import Dataset
+from corpus_assets.checks.checks import ADVISORY, DESCRIPTIONS, Check, FailedChecks
 from corpus_assets.display import printable
 from corpus_assets.formats.manifest import REPORT
+from corpus_assets.pipeline.dataset import Dataset
 from corpus_assets.reports import tables
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.trainers import trainer_lines

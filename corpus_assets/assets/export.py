@@ -8,7 +8,7 @@ from corpus_assets.assets import merged_index, metadata
 from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.recording import Events, Report, Upstream, materialized
 from corpus_assets.assets.resource import Builds
-from corpus_assets.build.builder import Builder
+from corpus_assets.pipeline.builder import Builder
 
 
 def export(graph: Graph, layout: str) -> dg.AssetsDefinition:

@@ -5,8 +5,8 @@ from typing import TypedDict
 
 import dagster as dg
 
-from corpus_assets.build.project import Project
-from corpus_assets.build.store import FORMAT_VERSION
+from corpus_assets.pipeline.project import Project
+from corpus_assets.store.store import FORMAT_VERSION
 
 CODE_VERSION = str(FORMAT_VERSION)
 

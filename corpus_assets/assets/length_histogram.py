@@ -6,7 +6,7 @@ from corpus_assets.assets import metadata, token_counts
 from corpus_assets.assets.graph import Graph, shards_behind
 from corpus_assets.assets.recording import Events, Report, Upstream, materialized
 from corpus_assets.assets.resource import Builds
-from corpus_assets.build.builder import Builder
+from corpus_assets.pipeline.builder import Builder
 from corpus_assets.reports import tables
 from corpus_assets.reports.plot_names import CONVERGENCE, HISTOGRAM, data_uri
 

@@ -7,9 +7,9 @@ from typing import Any
 import dagster as dg
 
 from corpus_assets.assets.recording import Report, Upstream
-from corpus_assets.build.store import Result
 from corpus_assets.display import printable
 from corpus_assets.reports.tables import Table
+from corpus_assets.store.store import Result
 
 Metadata = dict[str, Any]
 

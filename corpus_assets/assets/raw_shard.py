@@ -6,9 +6,9 @@ from corpus_assets.assets import metadata
 from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.recording import Events, Report, materialized
 from corpus_assets.assets.resource import Builds
-from corpus_assets.build.builder import Builder
 from corpus_assets.display import printable
 from corpus_assets.hashing import key_of
+from corpus_assets.pipeline.builder import Builder
 
 # Each try already retries the server several times. These are for outages that outlast that.
 RETRIES = dg.RetryPolicy(max_retries=3, delay=30, backoff=dg.Backoff.EXPONENTIAL, jitter=dg.Jitter.PLUS_MINUS)

@@ -9,7 +9,7 @@ from typing import Any
 import dagster as dg
 
 from corpus_assets.assets.graph import CODE_VERSION
-from corpus_assets.build.builder import Builder
+from corpus_assets.pipeline.builder import Builder
 
 Events = Iterator[Any]
 

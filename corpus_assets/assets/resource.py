@@ -7,13 +7,13 @@ from typing import Any
 
 import dagster as dg
 
-from corpus_assets.build.builder import Builder, open_builder
-from corpus_assets.build.dataset import Dataset
-from corpus_assets.build.progress import Progress, Stage
-from corpus_assets.build.project import Project
 from corpus_assets.config import Config
 from corpus_assets.display import printable, size
 from corpus_assets.errors import CorpusError, TransferError, explained
+from corpus_assets.pipeline.builder import Builder, open_builder
+from corpus_assets.pipeline.dataset import Dataset
+from corpus_assets.pipeline.project import Project
+from corpus_assets.workers.progress import Progress, Stage
 
 # Each line is a write to Dagster's event log.
 LOG_EVERY_SECONDS = 10

@@ -6,7 +6,7 @@ from corpus_assets.assets import metadata, tokenized_shard
 from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.recording import Events, Report, Upstream, materialized
 from corpus_assets.assets.resource import Builds
-from corpus_assets.build.builder import Builder
+from corpus_assets.pipeline.builder import Builder
 from corpus_assets.reports.tables import dropped_table, sources_table
 
 

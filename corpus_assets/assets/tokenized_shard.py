@@ -6,9 +6,9 @@ from corpus_assets.assets import metadata, raw_shard
 from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.recording import Events, Report, Upstream, materialized
 from corpus_assets.assets.resource import Builds
-from corpus_assets.build.builder import Builder
-from corpus_assets.build.shard_stage import describe_engine
 from corpus_assets.hashing import key_of
+from corpus_assets.pipeline.builder import Builder
+from corpus_assets.pipeline.shard_stage import describe_engine
 
 
 def tokenized_shard(graph: Graph) -> dg.AssetsDefinition:

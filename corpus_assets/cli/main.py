@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from corpus_assets import __version__
-from corpus_assets.cli import build, count, gc, init, merge, preprocess, sample, status, verify
+from corpus_assets.cli.commands import build, count, gc, init, merge, preprocess, sample, status, verify
 from corpus_assets.cli.terminal import note
 from corpus_assets.display import redact
 from corpus_assets.errors import CorpusError, explained

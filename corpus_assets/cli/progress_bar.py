@@ -5,9 +5,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from corpus_assets.build.progress import Progress, Stage
 from corpus_assets.cli.terminal import note
 from corpus_assets.display import printable
+from corpus_assets.workers.progress import Progress, Stage
 
 
 class _Messages(Progress):

@@ -18,7 +18,7 @@ from corpus_assets.tokenization.reference import load_reference
 from corpus_assets.tokenization.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from corpus_assets.formats.provenance import Origins
+    from corpus_assets.formats.origins import Origins
 
 # No vocabulary reaches a million, so the upper 16 bits of a 32-bit id stay below this.
 _UPPER_HALF_LIMIT = 16
@@ -203,7 +203,7 @@ class Build:
         return Tokenizer.open(self.folder / TOKENIZER_FOLDER)
 
     def origins_of(self, split: str) -> "Origins":
-        from corpus_assets.formats.provenance import Origins
+        from corpus_assets.formats.origins import Origins
 
         if split not in self._origins:
             self._origins[split] = Origins(self.folder / documents_name(split))

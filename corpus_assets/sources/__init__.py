@@ -1,1 +1,1 @@
-"""Lists, fetches and reads shards."""
+"""Lists, pins and fetches files."""

@@ -91,7 +91,7 @@ def _content_of(path: Path, kind: str) -> str:
 
 def _remove_encoding(file: SourceFile, path: Path, advance: Advance) -> None:
     """Leaves the file as its name says. Uploaders set `Content-Encoding: gzip` whether or not they added a layer."""
-    from corpus_assets.sources.streams import decompressed
+    from corpus_assets.readers.streams import decompressed
 
     with decompressed(path, file.name, "gzip") as (decoded, stored):
         if stored.read(2) != _GZIP:

@@ -39,7 +39,7 @@ class Pins:
 
     def commit(self, repo_type: str, repo: str, revision: str) -> str:
         def resolve() -> str:
-            from corpus_assets.sources.hub import resolve_revision
+            from corpus_assets.sources.clients.hub import resolve_revision
 
             return resolve_revision(repo_type, repo, revision)
 

@@ -69,7 +69,7 @@ class Scheme(NamedTuple):
     def client(self) -> Client:
         """Imported only now: each takes longer to import than the demo takes to build."""
         try:
-            return cast(Client, importlib.import_module(f"corpus_assets.sources.{self.module}"))
+            return cast(Client, importlib.import_module(f"corpus_assets.sources.clients.{self.module}"))
         except ImportError as error:
             if self.package is None:
                 raise

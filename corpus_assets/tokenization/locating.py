@@ -38,7 +38,7 @@ class Located:
     def find(self, name: str) -> Path | None:
         if self.kind != "hub":
             return self.files.get(name)
-        from corpus_assets.sources.hub import model_file
+        from corpus_assets.sources.clients.hub import model_file
 
         return model_file(self.name, str(self.commit), name)
 

@@ -135,7 +135,7 @@ def _gpt2_file(name: str) -> Path:
     snapshots = Path(HF_HUB_CACHE, f"models--{GPT2_REPO.replace('/', '--')}", "snapshots")
     if cached := next(filter(is_right, snapshots.glob(f"*/{name}")), None):
         return cached
-    from corpus_assets.sources.hub import model_file
+    from corpus_assets.sources.clients.hub import model_file
 
     path = model_file(GPT2_REPO, "main", name)
     if path is None or not is_right(path):

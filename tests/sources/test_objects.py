@@ -376,6 +376,6 @@ def test_a_bug_is_not_blamed_on_the_network():
 @pytest.mark.parametrize(("scheme", "package"), [("s3", "s3fs"), ("gs", "gcsfs")])
 def test_a_missing_driver_is_named_with_an_install_that_needs_no_checkout(space, monkeypatch, scheme, package):
     monkeypatch.setitem(sys.modules, package, None)
-    monkeypatch.delitem(sys.modules, f"corpus_assets.sources.{scheme}", raising=False)
+    monkeypatch.delitem(sys.modules, f"corpus_assets.sources.clients.{scheme}", raising=False)
     space.configure(f"{scheme}://texts/*")
     assert space.failure().endswith(f"Run: pip install {package}")

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpus_assets.errors import CorpusError
+from corpus_assets.readers.options import ReadOptions
+from corpus_assets.readers.reading import read_chunks
 from corpus_assets.sources.files import SourceFile
-from corpus_assets.sources.options import ReadOptions
-from corpus_assets.sources.reading import read_chunks
 
 TEXTS = [None if n == 4 else f"text {n % 7} " * (n % 5) for n in range(30)]
 

@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from corpus_assets.build.builder import open_builder
-from corpus_assets.build.progress import Progress
-from corpus_assets.build.project import Project
 from corpus_assets.cli.main import run
 from corpus_assets.config import load_config
 from corpus_assets.errors import CorpusError
+from corpus_assets.pipeline.builder import open_builder
+from corpus_assets.pipeline.project import Project
+from corpus_assets.workers.progress import Progress
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent

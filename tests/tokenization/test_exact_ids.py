@@ -10,8 +10,8 @@ import sentencepiece
 import tiktoken
 from tiktoken_ext import openai_public
 
-from corpus_assets.build.standalone import temporary_tokenizer
 from corpus_assets.config import RankFile
+from corpus_assets.standalone.tokenizer import temporary_tokenizer
 from corpus_assets.tokenization.byte_level import PATTERNS, pre_tokenizer
 from corpus_assets.tokenization.differences import diverted
 from corpus_assets.tokenization.encoder import Encoder

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from corpus_assets.build.store import FORMAT_VERSION, Store
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.pins import Pins
+from corpus_assets.store.store import FORMAT_VERSION, Store
 from corpus_assets.tokenization.locating import Located, locate
 from corpus_assets.tokenization.preparing import prepare
 

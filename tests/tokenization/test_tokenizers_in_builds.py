@@ -143,7 +143,7 @@ def test_a_difference_that_is_not_on_the_list_fails_the_shard(space, monkeypatch
 
 ENCODE_DISTINCT_WORDS = """
 import resource, numpy, pyarrow
-from corpus_assets.build.standalone import temporary_tokenizer
+from corpus_assets.standalone.tokenizer import temporary_tokenizer
 from corpus_assets.tokenization.encoder import Encoder
 with temporary_tokenizer("gpt2") as tokenizer:
     encoder, dice = Encoder(tokenizer), numpy.random.default_rng(0)

@@ -1,0 +1,1 @@
+"""The checks on a build or a bare pair."""

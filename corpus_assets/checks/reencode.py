@@ -1,0 +1,143 @@
+"""Follows sampled documents back to their source rows, and encodes those again with the reference library."""
+
+import os
+import random
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from corpus_assets.arrays import to_numpy
+from corpus_assets.checks.checks import Check
+from corpus_assets.display import counted
+from corpus_assets.errors import CorpusError
+from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, documents_name
+from corpus_assets.formats.megatron import read_index
+from corpus_assets.formats.origins import Origins
+from corpus_assets.hashing import hash_file
+from corpus_assets.pipeline.shard_stage import RAW, raw_key
+from corpus_assets.readers.options import LARGEST_DOCUMENT_LIMIT, ReadOptions
+from corpus_assets.readers.reading import read_chunks
+from corpus_assets.sources.files import SourceFile, scheme_of
+from corpus_assets.store.store import Facts, Store
+from corpus_assets.tokenization.reference import load_reference
+from corpus_assets.tokenization.tokenizer import Tokenizer
+
+# Per split. A compressed file must be read up to the row, so publishing takes only the first rows of a few files.
+QUICK_FILES, QUICK_DOCUMENTS = 2, 4
+THOROUGH_FILES, THOROUGH_DOCUMENTS = 8, 16
+# The reference library would take minutes on the longest documents.
+LONGEST_SAMPLED_TOKENS = 1_000_000
+
+
+@dataclass(frozen=True)
+class SourceFinder:
+    config_folder: Path
+    store: Store
+
+    def find(self, source: Facts) -> Path | None:
+        if scheme_of(source["file"]):
+            raw = self.store.get("raw", raw_key(source["hash"]))
+            return raw.folder / RAW if raw else None
+        path = self.config_folder / source["file"]
+        return path if os.path.isfile(path) and path.stat().st_size == source["bytes"] else None
+
+    def is_as_built(self, source: Facts, path: Path) -> bool:
+        if not scheme_of(source["file"]):
+            return bool(hash_file(path) == source["hash"])
+        raw = self.store.get("raw", raw_key(source["hash"]))
+        return raw is not None and hash_file(path) == raw.files[RAW][1]
+
+
+def check_sources(folder: Path, manifest: Manifest, finder: SourceFinder, *, thorough: bool) -> Check:
+    sources = {(source["corpus"], source["file"]): source for source in manifest["sources"]}
+    checked = 0
+    try:
+        for split in manifest["splits"]:
+            for name, rows in _sample(folder / documents_name(split), thorough=thorough):
+                if (path := finder.find(sources[name])) is None:
+                    continue
+                problem = _compare(folder, manifest, split, sources[name], path, rows)
+                # Hashing a source is slow, so it is left until it could explain a difference.
+                if problem and finder.is_as_built(sources[name], path):
+                    return Check("sources", False, problem)
+                checked += 0 if problem else len(rows)
+    except (OSError, ValueError, KeyError, IndexError, TypeError, pa.ArrowException) as error:
+        return Check("sources", False, f"the build's tokenizer or table of origins cannot be used ({error})")
+    if not checked:
+        return Check("sources", None, "the sampled source files are gone or have changed")
+    return Check("sources", True, f"{counted(checked, 'sampled document')} gave the same ids")
+
+
+def _sample(path: Path, *, thorough: bool) -> Iterator[tuple[tuple[str, str], dict[int, tuple[int, bool]]]]:
+    """For a few files, some rows, each with its document's number and whether that is cut."""
+    dice = random.Random(0)
+    origins, seen = Origins(path), set[tuple[str, str]]()
+    for _ in range(4 * THOROUGH_FILES if thorough else QUICK_FILES):
+        group = dice.randrange(len(origins.starts) - 1) if thorough else 0
+        table = origins.group(group).select(["corpus", "file", "row", "length", "truncated"])
+        corpora, files, rows, lengths, truncated = (column.combine_chunks() for column in table.columns)
+        pick = dice.randrange(len(table))
+        if (name := (corpora[pick].as_py(), files[pick].as_py())) in seen or len(seen) == THOROUGH_FILES:
+            continue
+        seen.add(name)
+        usable = to_numpy(lengths) <= LONGEST_SAMPLED_TOKENS
+        for column in (corpora, files):
+            codes = to_numpy(column.dictionary_encode().indices)
+            usable &= codes == codes[pick]
+        members, rows = np.flatnonzero(usable), to_numpy(rows)
+        if thorough:
+            chosen = dice.sample(members.tolist(), min(len(members), THOROUGH_DOCUMENTS))
+        else:
+            chosen = members[np.argsort(rows[members])[:QUICK_DOCUMENTS]].tolist()
+        if chosen:
+            yield name, {int(rows[n]): (origins.starts[group] + n, truncated[n].as_py()) for n in chosen}
+
+
+def _compare(
+    folder: Path, manifest: Manifest, split: str, source: Facts, path: Path, rows: dict[int, tuple[int, bool]]
+) -> str | None:
+    file = SourceFile(source["file"], str(path), source["bytes"])
+    recipe = manifest["mixed_recipes"].get(source["corpus"], manifest["recipe"])
+    options = ReadOptions(
+        recipe["text_field"],
+        skip_bad_records=True,
+        max_document_bytes=LARGEST_DOCUMENT_LIMIT,
+        separator=recipe.get("separator", "none"),
+    )
+    try:
+        texts = _texts_at(path, file, options, set(rows))
+    except CorpusError as error:
+        return str(error)
+    reference = load_reference(Tokenizer.open(folder / TOKENIZER_FOLDER))
+    for row, (document, is_cut) in rows.items():
+        stored = _tokens_of(folder, manifest["splits"][split]["pairs"], document)
+        ids = reference.encode([texts[row]])[0].tolist() if row in texts else None
+        expected = None if ids is None else manifest["markers"]["before"] + ids + manifest["markers"]["after"]
+        if expected is None or stored != (expected[: len(stored)] if is_cut else expected):
+            return f"document {document:,} of {split} is not what {file.where(row)} encodes to"
+    return None
+
+
+def _texts_at(path: Path, file: SourceFile, options: ReadOptions, rows: set[int]) -> dict[int, str]:
+    texts = {}
+    with closing(read_chunks(path, file, options)) as chunks:
+        for batch in (batch for chunk in chunks for batch in chunk.parse()):
+            for number in np.flatnonzero(np.isin(batch.rows, [*rows])):
+                texts[int(batch.rows[number])] = batch.texts[number].as_py().decode()
+            if len(batch.rows) and batch.rows[-1] >= max(rows):
+                break
+    return texts
+
+
+def _tokens_of(folder: Path, pairs: list[Facts], document: int) -> list[int]:
+    for pair in pairs:
+        if document < pair["documents"]:
+            index = read_index(folder / pair["prefix"])
+            start = int(index.offsets.read(document, document + 1)[0]) // index.width
+            return list(index.tokens.read(start, start + int(index.sizes.read(document, document + 1)[0])).tolist())
+        document -= pair["documents"]
+    return []

@@ -1,0 +1,86 @@
+"""Build corpora, reusing whatever is done, and publish them."""
+
+import os
+import time
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from corpus_assets.cli.options import add_config
+from corpus_assets.cli.progress_bar import progress_bar
+from corpus_assets.cli.terminal import note, show, show_table
+from corpus_assets.display import counted
+from corpus_assets.errors import CorpusError
+from corpus_assets.formats.manifest import REPORT
+from corpus_assets.reports.notes import describe_eod, unreached_caps
+from corpus_assets.reports.tables import mixture_table, splits_table
+from corpus_assets.reports.trainers import trainer_lines
+
+if TYPE_CHECKING:
+    from corpus_assets.pipeline.dataset import Dataset
+    from corpus_assets.pipeline.project import Project
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("corpora", nargs="*", metavar="CORPUS", help="default: all")
+    parser.add_argument(
+        "--refresh", action="store_true", help="first move the pins in corpora.lock to the newest revisions"
+    )
+    add_config(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from corpus_assets.config import load_config
+    from corpus_assets.pipeline.project import Project
+
+    project = Project(load_config(arguments.config))
+    names = [name for name in arguments.corpora or project.config.corpora if project.config.corpus(name)]
+    failures = 0
+    for name in names:
+        started = time.monotonic()
+        try:
+            if arguments.refresh:
+                project.refresh(name)
+            _summarize(_build(project, name), time.monotonic() - started)
+        except CorpusError as error:
+            note(f"error: {error}")
+            failures += 1
+    return bool(failures)
+
+
+def _build(project: "Project", name: str) -> "Dataset":
+    with progress_bar() as progress:
+        # Without an instance Dagster would forget the run at once, so it is not worth a second of starting up.
+        if os.environ.get("DAGSTER_HOME"):
+            from corpus_assets.assets.assembly import materialize_dataset
+            from corpus_assets.assets.resource import Builds
+
+            return materialize_dataset(Builds(lambda: project.config, progress), name)
+        from corpus_assets.pipeline.builder import open_builder
+
+        with open_builder(project, progress) as builder:
+            return builder.dataset(name)
+
+
+def _summarize(dataset: "Dataset", seconds: float) -> None:
+    plan, manifest = dataset.plan, dataset.manifest
+    made = sum(not shard.result.reused for shard in plan.shards)
+    merged = sum(not split.reused for split in dataset.parts.merged.values())
+    show(f"{plan.corpus}: {'up to date' if dataset.reused else 'built'} in {seconds:.1f} s")
+    show(f"  {counted(len(plan.shards), 'shard')}: {made:,} tokenized, {len(plan.shards) - made:,} reused")
+    show(f"  {counted(len(plan.selections), 'split')}: {merged} merged, {len(plan.selections) - merged} reused\n")
+    show_table(splits_table(manifest))
+    for name, split in manifest["splits"].items():
+        if "mixture" in split:
+            show(f"\n  The mixture in {name}:")
+            show_table(mixture_table(split))
+    show(f"\n  EOD: {describe_eod(manifest, plan.folder)}")
+    show(f"  Build: {plan.folder}\n  Report: {plan.folder / REPORT}")
+    for caption, line in trainer_lines(manifest, plan.folder).items():
+        show(f"  {caption}: {line}")
+    for shortfall in unreached_caps(manifest):
+        note(f"warning: {plan.corpus}/{shortfall}")
+    if skipped := sum(source["dropped"].get("bad_record", 0) for source in manifest["sources"]):
+        note(f"warning: {counted(skipped, 'bad record')} skipped; the report lists them.")
+    for check in dataset.checks:
+        if check.passed is False:
+            note(f"warning: {check.detail}.")

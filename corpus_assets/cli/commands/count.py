@@ -1,0 +1,120 @@
+"""Count the tokens in files, for one tokenizer or several side by side. Needs no config and writes no tokens."""
+
+import time
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from corpus_assets.cli.options import add_separator, add_workers, local_path, positive, tokenizer_setting
+from corpus_assets.cli.progress_bar import progress_bar
+from corpus_assets.cli.terminal import note, show, show_table
+from corpus_assets.display import counted, quoted, size
+from corpus_assets.errors import CorpusError
+from corpus_assets.reports.tables import MOST_LABELS, Table, bytes_per_token, cell, dropped_table
+
+if TYPE_CHECKING:
+    from corpus_assets.standalone.count import Counts
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILES", help="paths, folders, globs or URLs")
+    parser.add_argument(
+        "--tokenizer", action="append", required=True, metavar="T", help="as in the config; may be repeated"
+    )
+    parser.add_argument("--add-bos", action="store_true", help="count one more token per document")
+    parser.add_argument("--add-eos", action="store_true", help="count one more token per document")
+    parser.add_argument("--ignore", action="append", default=[], metavar="GLOB", help="may be repeated")
+    parser.add_argument("--text-field", default="text", metavar="FIELD")
+    parser.add_argument("--source-field", metavar="FIELD", help="default: source")
+    add_separator(parser)
+    parser.add_argument("--on-bad-record", choices=("fail", "skip"), default="fail")
+    parser.add_argument("--max-document-bytes", type=positive, metavar="N")
+    parser.add_argument("--output-file", type=local_path, metavar="FILE", help="a YAML file to add the counts to")
+    parser.add_argument("--code", metavar="NAME", help="the entry of --output-file to add or replace")
+    add_workers(parser, cluster=False)
+
+
+def run(arguments: Namespace) -> None:
+    from corpus_assets.machine import usable_cores
+    from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT, ReadOptions
+    from corpus_assets.sources.listing import list_files
+    from corpus_assets.standalone.count import count_files
+    from corpus_assets.standalone.tokenizer import fresh_pins, temporary_tokenizer
+    from corpus_assets.tokenization.encoder import Encoder
+    from corpus_assets.workers.pool import Pool
+
+    if bool(arguments.output_file) != bool(arguments.code):
+        raise CorpusError("--output-file and --code go together: the file, and the name of the entry in it.")
+    if arguments.output_file:
+        from corpus_assets.reports.counts_file import read_counts_file, update_counts_file
+
+        read_counts_file(arguments.output_file)
+    names = list(dict.fromkeys(arguments.tokenizer))
+    files = list_files(
+        [(glob, None) for glob in arguments.files if glob], arguments.ignore, Path.cwd(), None, fresh_pins()
+    )
+    options = ReadOptions(
+        text_field=arguments.text_field,
+        source_field=arguments.source_field or "source",
+        skip_bad_records=arguments.on_bad_record == "skip",
+        max_document_bytes=min(arguments.max_document_bytes or DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT),
+        absent_is_empty=True,
+        separator=arguments.separator or None,
+    )
+    with ExitStack() as stack:
+        encoders = []
+        for name in names:
+            tokenizer = stack.enter_context(temporary_tokenizer(tokenizer_setting(name)))
+            if arguments.add_bos and tokenizer.bos_id is None:
+                note(f"warning: {name} names no BOS token. --add-bos counts one per document all the same.")
+            encoders.append(Encoder(tokenizer))
+        pool = stack.enter_context(Pool(arguments.workers or usable_cores(), stack.enter_context(progress_bar())))
+        started = time.monotonic()
+        counts = count_files(pool, files, options, encoders, arguments.add_bos + arguments.add_eos)
+        seconds = time.monotonic() - started
+    if arguments.source_field and counts.tally.rows and not counts.tally.labels:
+        raise CorpusError(
+            f"--source-field: no document has a value for {quoted([arguments.source_field])}; "
+            f"the first row has {quoted(counts.tally.fields) or 'no fields'}."
+        )
+    _show(names, counts, seconds)
+    for name, encoder in zip(names, encoders, strict=True):
+        show(f"  {name}: {encoder.engine}" + f", because {encoder.why_not_fast}" * bool(encoder.why_not_fast))
+    for file in counts.files:
+        for row, cause in file.tally.bad_records:
+            note(f"warning: skipped {file.file.where(row)}: {cause}.")
+    if arguments.output_file:
+        codes = [arguments.code] if len(names) == 1 else [f"{arguments.code}/{name}" for name in names]
+        update_counts_file(
+            arguments.output_file,
+            {code: [(file.file.name, file.totals[n]) for file in counts.files] for n, code in enumerate(codes)},
+        )
+
+
+def _show(names: list[str], counts: "Counts", seconds: float) -> None:
+    facts = [totals.facts() for totals in counts.totals]
+    documents, text_bytes = facts[0]["documents"], facts[0]["text_bytes"]
+    show(f"{counted(len(counts.files), 'file')}, {counted(documents, 'document')}, {size(text_bytes)} of text")
+    show(f"Counted in {seconds:.2f} s: {size(text_bytes / seconds)}/s\n")
+    rows = [
+        ["Tokens", *(f"{found['tokens']:,}" for found in facts)],
+        ["Bytes per token", *map(bytes_per_token, facts)],
+        ["Tokens per second", *(f"{found['tokens'] / seconds:,.0f}" for found in facts)],
+    ]
+    headings = [cell(name) if len(name) <= 40 else f"{n}: …{cell(name[-34:])}" for n, name in enumerate(names, 1)]
+    show_table(Table(["", *headings], rows))
+    labels = sorted(facts[0]["by_source"], key=lambda label: -facts[0]["by_source"][label]["tokens"])
+    by_source = [(label, [found["by_source"][label]["tokens"] for found in facts]) for label in labels]
+    by_file = [(file.file.name, [totals.facts()["tokens"] for totals in file.totals]) for file in counts.files]
+    for title, found in (("Source", by_source), ("File", by_file)):
+        if len(rest := found[MOST_LABELS:]) > 1:
+            found[MOST_LABELS:] = [(f"({len(rest):,} others)", [*map(sum, zip(*(t for _, t in rest), strict=True))])]
+        show()
+        show_table(Table([title, *headings], [[cell(name), *(f"{n:,}" for n in tokens)] for name, tokens in found]))
+    if absent := counts.tally.absent_kept:
+        note(f"warning: {counted(absent, 'row')} without the text field counted as empty.")
+    if counts.tally.dropped:
+        show(f"\n  Not counted, of {counted(counts.tally.rows, 'row')}:")
+        show_table(dropped_table(counts.tally.dropped))
+    show()

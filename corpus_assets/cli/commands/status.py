@@ -1,0 +1,72 @@
+"""Show what is done, stale or missing, and how much a build would download."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from corpus_assets.cli.options import add_config
+from corpus_assets.cli.terminal import note, show, show_table
+from corpus_assets.display import counted, size
+from corpus_assets.errors import CorpusError
+from corpus_assets.reports.tables import Table, cell
+
+_STATES = ("done", "stale", "missing", "undecided", "not_needed")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("corpora", nargs="*", metavar="CORPUS", help="default: all")
+    parser.add_argument("--json", action="store_true", help='print JSON; its "matrix" lists the shards to build')
+    add_config(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from corpus_assets.config import load_config
+    from corpus_assets.pipeline.builder import open_builder
+    from corpus_assets.pipeline.project import Project
+    from corpus_assets.pipeline.status import corpus_status
+    from corpus_assets.store.store import STORE_NAME, is_writable
+    from corpus_assets.workers.progress import Progress
+
+    config = load_config(arguments.config)
+    project = Project(config, is_read_only=not is_writable(config.output / STORE_NAME))
+    corpora, errors = {}, {}
+    with open_builder(project, Progress(), on_cluster=False) as builder:
+        for name in arguments.corpora or project.config.corpora:
+            try:
+                corpora[name] = corpus_status(builder, name)
+            except CorpusError as error:
+                errors[name] = str(error)
+                note(f"error: {error}")
+    if arguments.json:
+        matrix = [{"corpus": name, "shard": key} for name, status in corpora.items() for key in status["to_build"]]
+        print(json.dumps({"matrix": matrix, "corpora": corpora, "errors": errors}, indent=2))
+    else:
+        for name, status in corpora.items():
+            _show(name, status)
+    return bool(errors)
+
+
+def _show(name: str, status: dict[str, Any]) -> None:
+    show(f"{name}: {status['dataset']}\n")
+    states = [state for state in _STATES if state in _STATES[:3] or any(state in s for s in status["stages"].values())]
+    rows = [[stage, *(f"{counts.get(state, 0):,}" for state in states)] for stage, counts in status["stages"].items()]
+    show_table(Table(["Stage", *(state.replace("_", " ") for state in states)], rows))
+    if status["shards"]:
+        show()
+        rows = [
+            [
+                s["key"],
+                s["tokenized_shard"].replace("_", " "),
+                cell(s["files"][0]) if len(s["files"]) == 1 else counted(len(s["files"]), "file"),
+            ]
+            for s in status["shards"]
+        ]
+        show_table(Table(["Shard", "Tokenizing", "Source"], rows, 3))
+    more = status["undecided_download_bytes"]
+    show(
+        f"\n  To download: {size(status['download_bytes'])}"
+        + f", then up to {size(more)} until the caps are met" * bool(more)
+    )
+    if status["latest"]:
+        show(f"  Latest build: {status['latest']}")
+    show()

@@ -1,0 +1,1 @@
+"""What is made from a split's documents: pairs, origins, statistics and exports."""

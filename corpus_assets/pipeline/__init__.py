@@ -1,0 +1,1 @@
+"""What a corpus needs: builds it, publishes it, reports on it, and collects the rest."""

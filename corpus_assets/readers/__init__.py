@@ -1,0 +1,1 @@
+"""A file in, batches of rows out."""

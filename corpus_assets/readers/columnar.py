@@ -1,0 +1,133 @@
+"""From Arrow's records to documents, for the formats that have columns."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpus_assets.arrays import Array, is_utf8, spans, strings, to_numpy
+from corpus_assets.errors import CorpusError
+from corpus_assets.readers.batches import BATCH_BYTES, Batch, as_label, checked_batch, no_text_field
+from corpus_assets.readers.options import ReadOptions
+from corpus_assets.sources.files import SourceFile
+
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def damaged(file: SourceFile, detail: str) -> CorpusError:
+    kind = file.format.layout.title()
+    return CorpusError(
+        f"{file.name}: this file is truncated, damaged or not {kind} ({detail}). Fetch or write it again."
+    )
+
+
+@contextmanager
+def naming_damage(file: SourceFile) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
+        detail = str(error).partition("\n")[0].rstrip(".")
+        if isinstance(error, MemoryError):
+            raise CorpusError(f"{file.name}: this file is damaged, or too large for the memory ({detail}).") from None
+        raise damaged(file, detail) from None
+
+
+def path_in(schema: pa.Schema, field: str) -> list[str] | None:
+    """The names that lead to a field, or to the map that may hold it."""
+    keys, kind = _keys(schema, field), pa.struct(schema)
+    for depth, key in enumerate(keys):
+        if pa.types.is_map(kind):
+            return keys[:depth]
+        if not pa.types.is_struct(kind) or kind.get_field_index(key) < 0:
+            return None
+        kind = kind[key].type
+    return keys
+
+
+def check_schema(file: SourceFile, schema: pa.Schema, options: ReadOptions) -> None:
+    if path_in(schema, options.text_field) is None:
+        raise no_text_field(file.name, options, schema.names)
+    with naming_damage(file):
+        nothing = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema.names)
+    kind = _column(nothing, options.text_field).type
+    if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in (*_TEXT_TYPES, pa.null()):
+        raise CorpusError(
+            f'{file.name}: "{options.text_field}" is a column of {kind}, not of strings. Set text_field to one that is.'
+        )
+
+
+def parse_records(
+    parts: Iterable[pa.RecordBatch], row: int, stop_row: int, file: SourceFile, options: ReadOptions, fields: list[str]
+) -> Iterator[Batch]:
+    with naming_damage(file):
+        for records in parts:
+            texts, ids, labels = (_column(records, field) for field in options.fields)
+            columns = _Values(texts, _as_bytes), _Values(ids, _as_labels), _Values(labels, _as_labels)
+            for start, stop in spans(np.sum([column.sizes for column in columns], axis=0), 2 * BATCH_BYTES):
+                texts, ids, labels = (column.expanded(start, stop) for column in columns)
+                batch = checked_batch(texts, np.arange(row + start, row + stop), ids, labels, file, options)
+                batch.tally.fields = fields
+                batch.tally.from_map = any(_is_in_map(records.schema, field) for field in options.fields)
+                yield batch
+            row += len(records)
+    if row != stop_row:
+        raise damaged(file, f"it ends at row {row:,} of a group that runs to {stop_row:,}")
+
+
+class _Values:
+    """A column of text. One that is a dictionary can expand to any size, so that is done a batch at a time."""
+
+    def __init__(self, column: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> None:
+        is_coded = pa.types.is_dictionary(column.type)
+        self._values = convert(column.dictionary if is_coded else column)
+        self._codes = column.indices if is_coded else None
+        sizes = pc.binary_length(self._values).cast(pa.int64())
+        self.sizes: Array = to_numpy(sizes.take(self._codes) if is_coded else sizes)
+
+    def expanded(self, start: int, stop: int) -> pa.Array:
+        return self._values[start:stop] if self._codes is None else self._values.take(self._codes[start:stop])
+
+
+def _keys(schema: pa.Schema, field: str) -> list[str]:
+    return [field] if field in schema.names else field.split(".")
+
+
+def _is_in_map(schema: pa.Schema, field: str) -> bool:
+    return path_in(schema, field) not in (None, _keys(schema, field))
+
+
+def _column(records: pa.RecordBatch, field: str) -> pa.Array:
+    if path_in(records.schema, field) is None:
+        return pa.nulls(len(records))
+    name, *keys = _keys(records.schema, field)
+    column = records[name]
+    for key in keys:
+        if pa.types.is_map(column.type) and column.type.key_type in _TEXT_TYPES:
+            column = pc.map_lookup(column, strings([key]).cast(column.type.key_type)[0], "last")
+        elif pa.types.is_struct(column.type) and column.type.get_field_index(key) >= 0:
+            column = pc.struct_field(column, [key])
+        else:
+            return pa.nulls(len(records))
+    return column
+
+
+def _as_bytes(column: pa.Array) -> pa.LargeBinaryArray:
+    # Arrow's cast follows the view in a null's slot too, which may point anywhere.
+    if column.null_count and column.type in (pa.string_view(), pa.binary_view()):
+        return pa.array(column.view(pa.binary_view()).to_pylist(), pa.large_binary())
+    return column.cast(pa.large_binary())
+
+
+def _as_labels(column: pa.Array) -> pa.StringArray:
+    if column.type in _TEXT_TYPES:
+        column = _as_bytes(column)
+        if is_utf8(column):
+            return column.cast(pa.string())
+    elif pa.types.is_integer(column.type) or pa.types.is_null(column.type) or pa.types.is_temporal(column.type):
+        return column.cast(pa.string())
+    values: list[Any] = column.to_pylist()
+    spelled = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else value for value in values)
+    return pa.array([as_label(value) for value in spelled], pa.string())

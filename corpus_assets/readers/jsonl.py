@@ -1,0 +1,294 @@
+"""JSON Lines.
+
+Python's `json` defines what a line means. Arrow's parser, which runs without the GIL, takes the blocks from which
+the two read the same documents; any other block is read line by line, as is one with a line over 1 MB, which Arrow
+refuses. Inside a field that is not asked for, Arrow lets a misspelt null or a bad escape in a key pass.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypedDict
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+from numpy.typing import NDArray
+
+from corpus_assets.arrays import from_numpy, is_utf8, null_rows
+from corpus_assets.errors import CorpusError
+from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally, as_label, skip_or_fail
+from corpus_assets.readers.options import ReadOptions, too_large
+from corpus_assets.readers.streams import decompressed, refuse_hole, refuse_other_than_text
+from corpus_assets.sources.files import SourceFile
+
+# JSONL has no row group to hold beside the batch, so it can afford larger ones, and they are measurably quicker.
+BLOCK_BYTES = BATCH_BYTES * 3 // 2
+_ROOM_FOR_A_LINE = 1 << 18
+# A small value takes twenty times its size as a Python object, so a line with more than these is not parsed whole.
+MOST_VALUES = 1_000_000
+_ABSENT = object()
+_JSON_NAMES = {dict: "an object", list: "a list", bool: "true or false", int: "a number", float: "a number"}
+
+
+@dataclass(frozen=True)
+class _Block:
+    file: SourceFile
+    data: NDArray[np.uint8]
+    first_row: int
+    ends: NDArray[np.int64]
+    """Where each line stops, before its newline."""
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return np.diff(self.ends, prepend=-1) - 1
+
+    def line(self, number: int) -> bytes:
+        return self.data[self.ends[number - 1] + 1 if number else 0 : self.ends[number]].tobytes()
+
+    def where(self, number: int) -> str:
+        return self.file.where(self.first_row + number)
+
+
+class _BadRecord(Exception):
+    pass
+
+
+def jsonl_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
+    first_row = 0
+    with decompressed(path, file.name, file.format.compression) as (stream, under):
+        while len(data := _whole_lines(stream, options.max_document_bytes + 1)):
+            if first_row == 0:
+                _refuse_other_than_jsonl(file.name, data[:4096].tobytes())
+            ends = _newlines(data)
+            block = _Block(file, data, first_row, ends if data[-1] == ord("\n") else np.append(ends, len(data)))
+            if len(long := np.flatnonzero(block.sizes > options.max_document_bytes)):
+                raise too_large(block.where(int(long[0])), options)
+            yield Chunk(partial(_parse, block, options), under.tell())
+            first_row += len(block.ends)
+
+
+def _whole_lines(stream: Any, longest: int) -> NDArray[np.uint8]:
+    """A batch's worth of bytes and the rest of the last line, in one buffer that is filled only once."""
+    data = np.empty(BLOCK_BYTES + _ROOM_FOR_A_LINE, np.uint8)
+    filled = stream.readinto(data[:BLOCK_BYTES].data)
+    rest = np.frombuffer(stream.readline(longest), np.uint8)
+    if filled + len(rest) > len(data):
+        return np.concatenate((data[:filled], rest))
+    data[filled : filled + len(rest)] = rest
+    return data[: filled + len(rest)]
+
+
+def _newlines(data: NDArray[np.uint8]) -> NDArray[np.int64]:
+    # Most bytes are no newline, and packed into bits there is an eighth as much to search.
+    bits = np.packbits(data == ord("\n"))
+    groups = np.flatnonzero(bits != 0)
+    within = np.flatnonzero(np.unpackbits(bits[groups]).view(bool))
+    return np.asarray(groups[within >> 3] * 8 + (within & 7))
+
+
+def _refuse_other_than_jsonl(name: str, start: bytes) -> None:
+    refuse_other_than_text(name, start)
+    start = start.removeprefix(codecs.BOM_UTF8).lstrip()
+    if re.match(rb'\[\s*([{"\]]|$)', start):
+        raise CorpusError(f"{name}, line 1: this is a JSON array, not one object per line. Convert it: jq -c '.[]'")
+    if start.startswith((b"{\n", b"{\r")):
+        raise CorpusError(f"{name}, line 1: this JSON is indented, not one object per line. Convert it: jq -c .")
+
+
+def _parse(block: _Block, options: ReadOptions) -> list[Batch]:
+    batch = _parse_at_once(block, options) or _parse_by_line(block, options)
+    batch.tally.largest_bytes = int(block.sizes.max())
+    return [batch]
+
+
+def _parse_at_once(block: _Block, options: ReadOptions) -> Batch | None:
+    data = block.data
+    starts = np.concatenate(([0], block.ends[:-1] + 1))
+    lasts = block.ends - 1 - (data[block.ends - 1] == ord("\r"))
+    filled = np.flatnonzero(lasts >= starts)
+    # No JSON value holds "}{", so lines of this shape that parse are whole objects; the count then shows one each.
+    if not (len(filled) and (data[starts[filled]] == ord("{")).all() and (data[lasts[filled]] == ord("}")).all()):
+        return None
+    try:
+        first = _record(block.line(int(filled[0])), options)
+        paths = [_path(first, field) for field in options.fields]
+        # Ids and labels may be whole numbers; the first line says which to expect.
+        types = [pa.string()] + [pa.int64() if type(_at(first, path)) is int else pa.string() for path in paths[1:]]
+        table = pa.json.read_json(
+            pa.BufferReader(pa.py_buffer(data)),
+            pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pa.json.ParseOptions(pa.schema(_nest(paths, types)), unexpected_field_behavior="ignore"),
+        )
+    except (_BadRecord, pa.ArrowException):
+        return None
+    texts, ids, labels = (_column(table, path).cast(pa.string()) for path in paths)
+    # Arrow's parser refuses bad UTF-8 and lone surrogates, but does not promise to.
+    if len(table) != len(filled) or not all(map(is_utf8, (texts, ids, labels))):
+        return None
+    # A dotted name may be a plain key on one line and a path on the next.
+    if any(
+        "." in field and column.null_count for field, column in zip(options.fields, (texts, ids, labels), strict=True)
+    ):
+        return None
+    tally = Tally(rows=len(filled), fields=[*first])
+    if texts.null_count:
+        if options.absent_is_empty:
+            return None
+        missing = null_rows(texts)
+        try:
+            values = [_at(_record(block.line(number), options), paths[0]) for number in filled[missing]]
+        except _BadRecord:
+            return None
+        tally.dropped.update("absent" if value is _ABSENT else "null" for value in values)
+        present = from_numpy(np.delete(np.arange(len(texts)), missing))
+        texts, ids, labels, filled = (
+            texts.take(present),
+            ids.take(present),
+            labels.take(present),
+            np.delete(filled, missing),
+        )
+    return Batch(texts.cast(pa.large_binary()), filled + block.first_row, ids, labels, tally)
+
+
+def _nest(paths: list[list[str]], types: list[pa.DataType]) -> list[pa.Field]:
+    fields = []
+    for key in dict.fromkeys(path[0] for path in paths):
+        below = [(path[1:], kind) for path, kind in zip(paths, types, strict=True) if path[0] == key]
+        if all(rest for rest, _ in below):
+            fields.append(pa.field(key, pa.struct(_nest([rest for rest, _ in below], [kind for _, kind in below]))))
+        elif any(rest for rest, _ in below):
+            raise _BadRecord("one field is both a value and an object")
+        else:
+            fields.append(pa.field(key, below[0][1]))
+    return fields
+
+
+def _column(table: pa.Table, path: list[str]) -> pa.Array:
+    chunks = table[path[0]]
+    column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    for key in path[1:]:
+        column = column.flatten()[column.type.get_field_index(key)]
+    return column
+
+
+def _parse_by_line(block: _Block, options: ReadOptions) -> Batch:
+    tally = Tally()
+    texts, rows, ids, labels = [], [], [], []
+    lines = block.data.tobytes().split(b"\n")
+    for number, line in enumerate(lines):
+        if not line.removeprefix(codecs.BOM_UTF8).strip():
+            continue
+        tally.rows += 1
+        try:
+            record = _record(line, options)
+            text, identifier, label = (_at(record, _path(record, field)) for field in options.fields)
+            if not (text is None or text is _ABSENT or isinstance(text, str)):
+                raise _BadRecord(f'"{options.text_field}" is {_JSON_NAMES[type(text)]}, not a string')
+        except _BadRecord as bad:
+            _refuse_damage(block.where(number), line, is_unfinished=number == len(lines) - 1)
+            skip_or_fail(tally, options, block.where(number), block.first_row + number, str(bad))
+            continue
+        tally.fields = tally.fields or [*record]
+        if text is _ABSENT and options.absent_is_empty:
+            text = ""
+            tally.absent_kept += 1
+        if not isinstance(text, str):
+            tally.dropped["null" if text is None else "absent"] += 1
+            continue
+        try:
+            texts.append(text.encode())
+        except UnicodeEncodeError:
+            texts.append(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode())
+            tally.surrogates_replaced += 1
+        rows.append(block.first_row + number)
+        ids.append(None if identifier is _ABSENT else as_label(identifier))
+        labels.append(None if label is _ABSENT else as_label(label))
+    return Batch(
+        pa.array(texts, pa.large_binary()),
+        np.array(rows, np.int64),
+        pa.array(ids, pa.string()),
+        pa.array(labels, pa.string()),
+        tally,
+    )
+
+
+def _refuse_damage(where: str, line: bytes, *, is_unfinished: bool) -> None:
+    """Some bad lines are the visible end of lost data, which must never be skipped."""
+    refuse_hole(where, line)
+    if is_unfinished and line.lstrip().startswith(b"{") and not _starts_with_object(line):
+        raise CorpusError(f"{where}: this file is truncated in the middle of a record. Fetch or write it again.")
+
+
+def _starts_with_object(line: bytes) -> bool:
+    try:
+        json.JSONDecoder(strict=False).raw_decode(line.decode(errors="replace").lstrip())
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _record(line: bytes, options: ReadOptions) -> dict[str, Any]:
+    try:
+        # Files joined with `cat` have a byte order mark at each seam.
+        text = line.decode("utf-8-sig")
+        record = _wide_record(text, options) if _is_wide(line) else json.loads(text)
+    except UnicodeDecodeError as error:
+        raise _BadRecord(f"byte {error.start + 1:,} is not valid UTF-8") from None
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and error.doc[error.pos] == "{":
+            bare = " (lines must end in LF or CRLF, not CR alone)" if error.doc[error.pos - 1] == "\r" else ""
+            raise _BadRecord(f"two objects on one line{bare}") from None
+        if not error.doc.lstrip().startswith("{") and any(mark in error.doc for mark in ",;\t"):
+            raise _BadRecord("this is not a JSON object; if the file is a CSV, convert it to JSONL") from None
+        raise _BadRecord(
+            f"this is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno:,})"
+        ) from None
+    except (ValueError, RecursionError):
+        raise _BadRecord("this JSON is nested too deeply or holds too long a number") from None
+    if not isinstance(record, dict):
+        raise _BadRecord("this is not a JSON object")
+    return record
+
+
+def _is_wide(line: bytes) -> bool:
+    return len(line) > MOST_VALUES and line.count(b",") + line.count(b"[") + line.count(b"{") > MOST_VALUES
+
+
+def _wide_record(line: str, options: ReadOptions) -> Any:
+    """Only the fields that are read. The others are checked, but never become Python's objects."""
+    paths = [*([field] for field in options.fields), *(field.split(".") for field in options.fields)]
+    with suppress(msgspec.DecodeError):
+        return _fields_of(line, paths)
+    # Python's parser also takes NaN and lone surrogates, and says what else is wrong. Commas in text cost it nothing.
+    if _is_wide(re.sub(r'"(?:[^"\\]++|\\.)*+"', "", line).encode()):
+        raise _BadRecord(f"this line has over {MOST_VALUES:,} values and is not strict JSON")
+    return json.loads(line)
+
+
+def _fields_of(value: str | msgspec.Raw, paths: list[list[str]]) -> Any:
+    wanted = TypedDict("wanted", {path[0]: msgspec.Raw for path in paths}, total=False)  # type: ignore[misc]
+    try:
+        found: Any = msgspec.json.decode(value, type=wanted)
+    except msgspec.ValidationError:
+        return None
+    return {
+        key: json.loads(bytes(raw)) if [key] in paths else _fields_of(raw, [p[1:] for p in paths if p[0] == key])
+        for key, raw in found.items()
+    }
+
+
+def _path(record: dict[str, Any], field: str) -> list[str]:
+    return [field] if field in record else field.split(".")
+
+
+def _at(value: Any, path: list[str]) -> Any:
+    for key in path:
+        value = value.get(key, _ABSENT) if isinstance(value, dict) else _ABSENT
+    return value

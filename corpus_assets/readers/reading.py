@@ -1,0 +1,54 @@
+"""Reads a file of any supported format as chunks."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpus_assets.arrays import strings
+from corpus_assets.errors import CorpusError
+from corpus_assets.readers.arrow_ipc import arrow_chunks
+from corpus_assets.readers.batches import Batch, Chunk, Tally, no_text_field
+from corpus_assets.readers.jsonl import jsonl_chunks
+from corpus_assets.readers.options import ReadOptions
+from corpus_assets.readers.parquet import parquet_chunks
+from corpus_assets.readers.plain import plain_chunks
+from corpus_assets.sources.files import SourceFile
+
+_READERS = {"jsonl": jsonl_chunks, "parquet": parquet_chunks, "arrow": arrow_chunks, "text": plain_chunks}
+_LFS_POINTER = b"version https://git-lfs."
+
+
+def read_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Generator[Chunk, None, None]:
+    with path.open("rb", buffering=0) as stream:
+        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise CorpusError(f"{file.name}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    for chunk in _READERS[file.format.layout](path, file, options):
+        yield Chunk(partial(_completed, chunk.parse, file, options), chunk.file_position)
+
+
+def _completed(parse: Callable[[], Iterable[Batch]], file: SourceFile, options: ReadOptions) -> Iterator[Batch]:
+    """Gives the rows that lack an id or label that of their Hive folder, and counts those that have one."""
+    for batch in parse():
+        ids = _filled(batch.ids, file.folder_value(options.id_field))
+        labels = _filled(batch.labels, file.folder_value(options.source_field))
+        batch.tally.ids, batch.tally.labels = len(ids) - ids.null_count, len(labels) - labels.null_count
+        yield replace(batch, ids=ids, labels=labels)
+
+
+def _filled(column: pa.StringArray, value: str | None) -> pa.StringArray:
+    return column if value is None else pc.coalesce(column, strings([value])[0])
+
+
+def refuse_textless(file: SourceFile, options: ReadOptions, tally: Tally) -> None:
+    """Rows without text are dropped, but a file with no text field in any row is a mistake. `tally` covers it all."""
+    bad = tally.dropped["bad_record"]
+    if not tally.rows or tally.dropped["absent"] + tally.absent_kept + bad < tally.rows:
+        return
+    if bad < tally.rows:
+        raise no_text_field(file.name, options, tally.fields)
+    if file.format.layout != "text" or tally.rows > 1:
+        raise CorpusError(f"{file.name}: no record can be read. In the first, {tally.bad_records[0][1]}.")

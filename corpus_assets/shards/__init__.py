@@ -1,0 +1,1 @@
+"""One source file to its tokens and its table of documents."""

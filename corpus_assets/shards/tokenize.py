@@ -1,0 +1,93 @@
+"""Tokenizes one file into a store result."""
+
+import itertools
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from corpus_assets.arrays import Array, bytes_and_offsets, from_numpy
+from corpus_assets.bulk_io import BulkWriter
+from corpus_assets.hashing import hash_bytes
+from corpus_assets.readers.batches import Batch, Tally
+from corpus_assets.shards.batching import encode_batch, map_batches
+from corpus_assets.shards.encoding import Recipe
+from corpus_assets.shards.shard import TABLE, TOKENS
+from corpus_assets.shards.tables import SCHEMA, TOKENS_HASH
+from corpus_assets.sources.files import SourceFile
+from corpus_assets.store.store import Draft, Facts
+from corpus_assets.tokenization.encoder import shared_encoder
+from corpus_assets.workers.pool import Pool
+
+# Enough for a message.
+MOST_FIELDS = 50
+
+
+class _Block(NamedTuple):
+    table: pa.RecordBatch
+    tokens: Array
+    tokens_hash: str
+    text_bytes: int
+    diverted: int
+
+
+def tokenize_file(pool: Pool, recipe: Recipe, file: SourceFile, path: Path, draft: Draft) -> Facts:
+    encoder = shared_encoder(recipe.tokenizer)
+
+    def encode(batch: Batch) -> _Block:
+        encoded = encode_batch(encoder, batch, file)
+        data, offsets = bytes_and_offsets(batch.texts)
+        lengths, text_bytes = encoded.lengths.astype(np.int32), np.diff(offsets).astype(np.int32)
+        columns = [from_numpy(numbers) for numbers in (lengths, text_bytes, batch.rows)]
+        columns += [batch.ids, batch.labels, _hashes(data, offsets)]
+        table = pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
+        documents = encoded.with_markers(recipe.markers, recipe.dtype)
+        if not recipe.keep_empty and not lengths.all():
+            batch.tally.dropped["empty"] += int(np.sum(text_bytes == 0))
+            batch.tally.dropped["no_tokens"] += int(np.sum((lengths == 0) & (text_bytes > 0)))
+            kept = from_numpy(lengths > 0)
+            table, documents, text_bytes = table.filter(kept), documents.filter(kept), text_bytes[lengths > 0]
+        tokens = bytes_and_offsets(documents)[0]
+        return _Block(table, tokens, hash_bytes(tokens.data), int(text_bytes.sum(dtype=np.int64)), encoded.diverted)
+
+    tally = Tally()
+    documents = text_bytes = diverted = 0
+    with (
+        pool.file_turns,
+        BulkWriter(draft.folder / TOKENS) as tokens,
+        pa.ipc.new_file(str(draft.folder / TABLE), SCHEMA) as table,
+    ):
+        draft.restart_clock()
+        for block in map_batches(pool, path, file, recipe.reading, encode, tally):
+            tokens.write(block.tokens)
+            # Each block has its own hash, so a merge that takes part of a shard need not read the rest.
+            table.write_batch(block.table, custom_metadata={TOKENS_HASH: block.tokens_hash})
+            documents += len(block.table)
+            text_bytes += block.text_bytes
+            diverted += block.diverted
+    draft.hashes[TOKENS] = tokens.hash
+    return {
+        "rows": tally.rows,
+        "documents": documents,
+        "tokens": tokens.position // np.dtype(recipe.dtype).itemsize,
+        "text_bytes": text_bytes,
+        "dropped": dict(sorted(tally.dropped.items())),
+        "surrogates_replaced": tally.surrogates_replaced,
+        "bad_records": tally.bad_records,
+        "largest_bytes": tally.largest_bytes,
+        "ids": tally.ids,
+        "labels": tally.labels,
+        "fields": tally.fields[:MOST_FIELDS],
+        "from_map": tally.from_map,
+        "engine": encoder.engine,
+        "why_not_fast": encoder.why_not_fast,
+        "diverted": diverted,
+    }
+
+
+def _hashes(data: Array, offsets: Array) -> pa.FixedSizeBinaryArray:
+    view, digest = data.data, xxhash.xxh3_128_digest
+    joined = b"".join([digest(view[start:stop]) for start, stop in itertools.pairwise(offsets.tolist())])
+    return pa.Array.from_buffers(pa.binary(16), len(offsets) - 1, [None, pa.py_buffer(joined)])

@@ -1,0 +1,1 @@
+"""Which documents a split holds, and in which order."""

@@ -1,0 +1,1 @@
+"""Results by key, and what a stage is."""

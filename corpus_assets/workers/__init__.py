@@ -1,0 +1,1 @@
+"""Runs jobs: on threads here, or on a Dask cluster."""

@@ -1,0 +1,174 @@
+"""The worker pool.
+
+A job is one file's worth of work; it runs on a thread here or on a cluster. It spreads its batches over the pool's
+cores with `map`. Threads suffice because decoding, tokenizing and writing all run without the GIL.
+"""
+
+import fcntl
+import itertools
+import queue
+import random
+import socket
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from corpus_assets.disk import lock_file, try_lock
+from corpus_assets.machine import tune_allocator
+from corpus_assets.workers.progress import Progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Files that may be downloading, or downloaded and waiting, beyond those being tokenized.
+DOWNLOADS_AHEAD = 4
+# Enough pairs under way at once to keep a cluster busy.
+MOST_SIDE_BY_SIDE = 32
+
+
+class Stopped(BaseException):
+    """Unwinds a job when the build is over. Not an Exception, so that no retry catches it."""
+
+
+class Pool:
+    is_local = True
+
+    def __init__(self, workers: int, progress: Progress, slots: Path | None = None) -> None:
+        """Pools that name the same `slots` folder share `workers` cores between them."""
+        tune_allocator(workers)
+        self.workers = workers
+        self.progress = progress
+        files_at_once = max(2, workers // 2)
+        self.width = workers + DOWNLOADS_AHEAD
+        """How many jobs are worth having under way."""
+        self.tiny_width = 2
+        """The same for jobs on tiny local files. Those are mostly Python, and more threads only fight over the GIL."""
+        self.file_turns = threading.Semaphore(files_at_once)
+        self.write_turns = threading.Semaphore(workers + 1)
+        self._slots = [slots / f"core-{socket.gethostname()}-{number}" for number in range(workers)] if slots else []
+        self._cores = ThreadPoolExecutor(workers, "core")
+        self._jobs = ThreadPoolExecutor(self.width, "job")
+        self._stopping = threading.Event()
+        self._maps: set[object] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._jobs.shutdown()
+        self._cores.shutdown()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def check(self) -> None:
+        if self._stopping.is_set():
+            raise Stopped
+
+    def submit(self, job: Callable[..., R], *arguments: Any) -> Future[R]:
+        """Runs `job(pool, *arguments)`, with the pool of the machine that it lands on."""
+        return self._jobs.submit(job, self, *arguments)
+
+    def as_finished(
+        self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]], *, are_tiny: bool = False
+    ) -> Iterator[tuple[int, Future[R]]]:
+        """Starts calls in order, `width` at a time. Yields each one's number and future when it is over."""
+        finished: queue.SimpleQueue[Future[R]] = queue.SimpleQueue()
+        running: dict[Future[R], int] = {}
+        waiting, width = enumerate(calls), self.tiny_width if are_tiny else self.width
+        while True:
+            for number, arguments in itertools.islice(waiting, width - len(running)):
+                running[future := self.submit(job, *arguments)] = number
+                future.add_done_callback(finished.put)
+            if not running:
+                return
+            try:
+                future = finished.get(timeout=0.2)
+            except queue.Empty:
+                self._while_waiting()
+            else:
+                yield running.pop(future), future
+
+    def _while_waiting(self) -> None:
+        self.check()
+
+    def run(self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]]) -> list[R]:
+        """The results in order. After a failure it starts no more, and raises once those under way are over."""
+        failures: list[BaseException] = []
+        results = {}
+        for number, future in self.as_finished(job, itertools.takewhile(lambda _: not failures, calls)):
+            if failure := future.exception():
+                failures.append(failure)
+            else:
+                results[number] = future.result()
+        if failures:
+            raise failures[0]
+        return [results[number] for number in range(len(results))]
+
+    def map(self, work: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Iterator[R]:
+        """`work` on each item, on the pool's cores, in order. Few are held at a time, so memory stays flat."""
+        pending: deque[Future[R]] = deque()
+        self._maps.add(token := object())
+        try:
+            for item in items:
+                self.check()
+                pending.append(self._cores.submit(self._on_core, work, item))
+                while len(pending) > (ahead or max(2, 2 * self.workers // len(self._maps))):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            self._maps.discard(token)
+            wait([future for future in pending if not future.cancel()])
+
+    def side_by_side(self, tasks: Sequence[Callable[[], R]]) -> list[R]:
+        """For tasks that mostly wait on jobs of their own, and so must not take a job's thread."""
+        with ThreadPoolExecutor(min(self.width, MOST_SIDE_BY_SIDE)) as threads:
+            futures = [threads.submit(task) for task in tasks]
+            try:
+                wait(futures, return_when=FIRST_EXCEPTION)
+            except BaseException:
+                self.stop()
+                raise
+            finally:
+                threads.shutdown(cancel_futures=True)
+        # Tasks start in order, so any that was cancelled comes after the one that failed.
+        return [future.result() for future in futures]
+
+    def compute(self, work: Callable[[], R]) -> R:
+        """Runs one piece of work on a core, and waits for it."""
+        return self._cores.submit(self._on_core, lambda _: work(), None).result()
+
+    def _on_core(self, work: Callable[[T], R], item: T) -> R:
+        self.check()
+        with self._slot():
+            return work(item)
+
+    @contextmanager
+    def _slot(self) -> Iterator[None]:
+        if not self._slots:
+            yield
+            return
+        for path in random.sample(self._slots, len(self._slots)):
+            with lock_file(path) as descriptor:
+                if try_lock(descriptor):
+                    yield
+                    return
+        # Slots are held for a batch at a time, so the wait is short.
+        with lock_file(random.choice(self._slots)) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+
+
+def open_pool(workers: int, progress: Progress, cluster: str | None, shared: Path, slots: Path | None = None) -> Pool:
+    """`shared` is a folder that a cluster's workers must be able to see."""
+    if cluster is None:
+        return Pool(workers, progress, slots)
+    from corpus_assets.workers.cluster import ClusterPool
+
+    return ClusterPool(cluster, shared, workers, progress, slots)
