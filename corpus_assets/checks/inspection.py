@@ -8,9 +8,9 @@ import xxhash
 
 from corpus_assets.arrays import Array, spans
 from corpus_assets.bulk_io import BLOCK_BYTES, BulkReader, read_ahead
+from corpus_assets.formats.markers import Markers
 from corpus_assets.formats.megatron import Index
 from corpus_assets.hashing import labelled
-from corpus_assets.tokenization.tokenizer import Markers
 
 
 @dataclass

@@ -16,10 +16,10 @@ from corpus_assets.checks.reencode import SourceFinder, check_sources
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import CHECKS, DONE, Manifest, documents_name, done_text, read_manifest
+from corpus_assets.formats.markers import Markers
 from corpus_assets.formats.megatron import Index, check_index, read_index
 from corpus_assets.hashing import hash_output
 from corpus_assets.store.store import STORE_NAME, Facts, Store
-from corpus_assets.tokenization.tokenizer import Markers
 
 
 def verify_build(folder: Path) -> list[Check]:

@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 from corpus_assets.bulk_io import BulkWriter
 from corpus_assets.checks.inspection import Scan, scan_pair
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats.markers import Markers
 from corpus_assets.formats.megatron import bin_path, check_index, read_index
-from corpus_assets.tokenization.tokenizer import Markers
 from corpus_assets.workers.pool import Pool
 
 S = TypeVar("S")

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from corpus_assets.config import Config
-from corpus_assets.errors import CorpusError, DamagedResult
+from corpus_assets.errors import CorpusError, DamagedResult, Place
 from corpus_assets.pipeline.corpus import Corpus, refuse_shared_files
 from corpus_assets.shards.encoding import Recipe, recipe_for, stored_tokenizer
 from corpus_assets.sources.listing import list_files
@@ -20,11 +20,9 @@ SplitName = tuple[str, str]
 
 
 class Project:
-    def __init__(self, config: Config, *, names_keys: bool = True, is_read_only: bool = False) -> None:
-        """Commands that make up their own config turn `names_keys` off, since their user wrote no keys."""
+    def __init__(self, config: Config, *, is_read_only: bool = False) -> None:
         self.config = config
         self.store = Store(config.output / STORE_NAME, is_read_only)
-        self._names_keys = names_keys
         self._corpora: dict[str, Corpus] = {}
         self._recipes: dict[str, Recipe] = {}
 
@@ -131,6 +129,4 @@ class Project:
         except DamagedResult:
             raise
         except CorpusError as error:
-            raise (
-                type(error)(f"{self.config.path.name}: corpora.{key}: {error}") if self._names_keys else error
-            ) from None
+            raise type(error)(Place(self.config.path.name, key), *error.args) from None

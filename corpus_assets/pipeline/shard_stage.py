@@ -208,7 +208,8 @@ class ShardStage:
                 self._warn_of_absent_fields(corpus, file)
             self._drop_download(corpus, file)
         if len(failures) > 1 and all(type(failure) is CorpusError for failure in failures):
-            raise CorpusError("\n".join(sorted({str(failure) for failure in failures})))
+            distinct = sorted({str(failure): failure.args for failure in failures}.items())
+            raise CorpusError(*[part for _, parts in distinct for part in ("\n", *parts)][1:])
         if failures:
             raise failures[0]
 

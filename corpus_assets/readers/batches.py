@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from corpus_assets.arrays import bytes_and_offsets, from_numpy, is_utf8, null_rows
 from corpus_assets.display import quoted
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.options import ReadOptions, bad_record, too_large
 from corpus_assets.sources.files import SourceFile
 
@@ -115,6 +115,7 @@ def skip_or_fail(tally: Tally, options: ReadOptions, where: str, row: int, cause
 
 def no_text_field(where: str, options: ReadOptions, fields: list[str]) -> CorpusError:
     return CorpusError(
-        f'{where}: no field "{options.text_field}"; this file has {quoted(fields) or "none"}. '
-        "Set text_field in corpora.yaml."
+        f'{where}: no field "{options.text_field}"; this file has {quoted(fields) or "none"}. Set ',
+        Key("text_field"),
+        " to one of them.",
     )

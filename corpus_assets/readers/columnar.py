@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpus_assets.arrays import Array, is_utf8, spans, strings, to_numpy
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, as_label, checked_batch, no_text_field
 from corpus_assets.readers.options import ReadOptions
 from corpus_assets.sources.files import SourceFile
@@ -55,7 +55,9 @@ def check_schema(file: SourceFile, schema: pa.Schema, options: ReadOptions) -> N
     kind = _column(nothing, options.text_field).type
     if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in (*_TEXT_TYPES, pa.null()):
         raise CorpusError(
-            f'{file.name}: "{options.text_field}" is a column of {kind}, not of strings. Set text_field to one that is.'
+            f'{file.name}: "{options.text_field}" is a column of {kind}, not of strings. Set ',
+            Key("text_field"),
+            " to one that is.",
         )
 
 

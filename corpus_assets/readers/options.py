@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from corpus_assets.display import size
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 
 DEFAULT_DOCUMENT_LIMIT = 256_000_000
 # Megatron's index holds a document's length as an int32, and so do Arrow's JSON blocks.
@@ -26,11 +26,12 @@ class ReadOptions:
 
 
 def bad_record(where: str, cause: str) -> CorpusError:
-    return CorpusError(f"{where}: {cause}. Mend the record, or set on_bad_record: skip.")
+    return CorpusError(f"{where}: {cause}. Mend the record, or set ", Key("on_bad_record", "skip"), ".")
 
 
 def too_large(where: str, options: ReadOptions) -> CorpusError:
     return CorpusError(
-        f"{where}: this document is over the limit of {size(options.max_document_bytes)}. "
-        "Split it, or raise max_document_bytes."
+        f"{where}: this document is over the limit of {size(options.max_document_bytes)}. Split it, or raise ",
+        Key("max_document_bytes"),
+        ".",
     )

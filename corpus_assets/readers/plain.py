@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpus_assets.arrays import Array, as_binary, from_numpy, to_numpy
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, checked_batch
 from corpus_assets.readers.options import ReadOptions, too_large
 from corpus_assets.readers.streams import decompressed, refuse_hole, refuse_other_than_text
@@ -73,8 +73,11 @@ def _whole(stream: IO[bytes], file: SourceFile, options: ReadOptions) -> pa.Larg
         if found := regex.search(data):
             line, marker = data.count(b"\n", 0, found.start(1)) + 1, found[1].decode()
             raise CorpusError(
-                f"{file.name}, line {line:,}: {marker} suggests that this file holds many documents. "
-                f'Set separator: "{marker}" to split it there, or separator: none to keep it whole.'
+                f"{file.name}, line {line:,}: {marker} suggests that this file holds many documents. Set ",
+                Key("separator", f'"{marker}"'),
+                " to split it there, or ",
+                Key("separator", "none"),
+                " to keep it whole.",
             )
     if len(data) > options.max_document_bytes:
         raise too_large(file.name, options)

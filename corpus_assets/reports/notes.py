@@ -31,6 +31,10 @@ def describe_eod(manifest: Manifest, folder: Path) -> str:
     return f"{token}, {place} each document"
 
 
+def describe_engine(engine: str, why_not_fast: str | None) -> str:
+    return f"{engine}, because {why_not_fast}" if why_not_fast else engine
+
+
 def unreached_caps(manifest: Manifest) -> list[str]:
     """A split with two caps stops at the first, so it falls short only if it reaches neither."""
     notes = []

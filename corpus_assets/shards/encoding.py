@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from corpus_assets.config import CorpusConfig
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 from corpus_assets.formats.dtypes import dtype_for
+from corpus_assets.formats.markers import Markers
 from corpus_assets.hashing import key_of
 from corpus_assets.readers.options import ReadOptions
 from corpus_assets.sources.files import SourceFile
 from corpus_assets.store.store import FORMAT_VERSION, Draft, Facts, Result, Store
 from corpus_assets.tokenization.locating import Located
 from corpus_assets.tokenization.settings import check_class, template_of
-from corpus_assets.tokenization.tokenizer import Markers, Tokenizer
+from corpus_assets.tokenization.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ def _markers(config: CorpusConfig, name: str, tokenizer: Tokenizer, facts: Facts
         return Markers(before, after)
     if tokenizer.eod_id is None:
         raise CorpusError(
-            f"{name} names no end-of-document token. Set eod_token to a token or an id, or set eod: none."
+            f"{name} names no end-of-document token. Set ",
+            Key("eod_token"),
+            " to a token or an id, or use ",
+            Key("eod", "none"),
+            ".",
         )
     if config.eod == "before":
         return Markers((tokenizer.eod_id, *before), after)

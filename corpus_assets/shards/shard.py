@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from corpus_assets.config import CorpusConfig
 from corpus_assets.display import quoted
+from corpus_assets.formats.markers import Markers
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.files import SourceFile
 from corpus_assets.store.store import FORMAT_VERSION, Result
-from corpus_assets.tokenization.tokenizer import Markers
 
 TOKENS = "tokens.bin"
 TABLE = "documents.arrow"

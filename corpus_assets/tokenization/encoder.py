@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from corpus_assets.arrays import as_binary, binary_scalar, bytes_and_offsets, from_numpy, offsets_of
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats.markers import Markers
 from corpus_assets.tokenization.differences import NotAccelerated, accelerate, diverted
 from corpus_assets.tokenization.reference import Ids, load_reference
-from corpus_assets.tokenization.tokenizer import Markers, Tokenizer
+from corpus_assets.tokenization.tokenizer import Tokenizer
 
 # One document of each batch is encoded twice. tiktoken is twenty times slower, so a longer one is checked in part.
 CHECKED_BYTES = 4096

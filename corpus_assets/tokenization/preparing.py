@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from corpus_assets.display import quoted
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 from corpus_assets.hashing import hash_bytes, hash_file
 from corpus_assets.tokenization.byte_level import PATTERNS, bpe_json, ranks_json
 from corpus_assets.tokenization.locating import MODEL_FILES, Located
@@ -217,7 +217,8 @@ def _chosen_id(key: str, token: str | int, model: _Model) -> int:
     id = token if isinstance(token, int) else model.id_of(token)
     if id is None or not 0 <= id < model.vocab_size:
         raise CorpusError(
-            f"{key} {quoted([str(token)])} is not in this tokenizer. Give a token as the tokenizer spells it, "
-            f"or an id below {model.vocab_size:,}."
+            Key(key),
+            f" {quoted([str(token)])} is not in this tokenizer. Give a token as the tokenizer spells it, "
+            f"or an id below {model.vocab_size:,}.",
         )
     return id

@@ -7,8 +7,9 @@ import msgspec
 
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats.markers import Markers
 from corpus_assets.tokenization.locating import ADDED_TOKENS_FILE, MARKER_FILES, Located
-from corpus_assets.tokenization.tokenizer import JSON_FILE, Markers
+from corpus_assets.tokenization.tokenizer import JSON_FILE
 
 # The classes that give the plain ids of a file, by `model_type`. Among those that do not, Llama's drops a leading
 # space, GPT-NeoX's normalizes, and Qwen2's splits by its own pattern.

@@ -47,15 +47,3 @@ class Tokenizer:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         refuse_newer(folder / DESCRIPTION, description.pop("format_version"), FORMAT_VERSION)
         return cls(folder, **description)
-
-
-@dataclass(frozen=True)
-class Markers:
-    """The ids that are put around each document."""
-
-    before: tuple[int, ...] = ()
-    after: tuple[int, ...] = ()
-
-    @property
-    def count(self) -> int:
-        return len(self.before) + len(self.after)

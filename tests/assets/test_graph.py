@@ -158,8 +158,8 @@ def test_a_failure_says_why_and_an_overlap_only_warns(corpus, instance):
 
 
 def test_a_failed_integrity_check_shows_in_dagster(corpus, instance, monkeypatch):
+    from corpus_assets.formats.markers import Markers
     from corpus_assets.tokenization.encoder import Encoded
-    from corpus_assets.tokenization.tokenizer import Markers
 
     with_markers = Encoded.with_markers
     monkeypatch.setattr(Encoded, "with_markers", lambda self, _, dtype: with_markers(self, Markers(after=(0,)), dtype))

@@ -68,7 +68,7 @@ def test_the_output_file_gains_or_replaces_one_entry(space):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ([], "line 2: this is not valid JSON (Expecting value at column 1). Mend the record, or add --on-bad-record"),
+        ([], "line 2: this is not valid JSON (Expecting value at column 1). Mend the record, or set --on-bad-record"),
         (
             ["--text-field", "body", "--on-bad-record", "skip"],
             'no field "body"; this file has "text", "source". Set --text-field',

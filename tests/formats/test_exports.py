@@ -14,7 +14,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.formats import llmc
 from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.formats.exports.export import Tokenization
-from corpus_assets.tokenization.tokenizer import Markers
+from corpus_assets.formats.markers import Markers
 
 from support import references
 from support.workspace import EOD

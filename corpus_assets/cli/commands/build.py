@@ -1,23 +1,22 @@
-"""Build corpora, reusing whatever is done, and publish them."""
+"""`corpus-assets build`."""
 
 import os
 import time
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
 
 from corpus_assets.cli.options import add_config
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import note, show, show_table
+from corpus_assets.config import load_config
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import REPORT
+from corpus_assets.pipeline.builder import open_builder
+from corpus_assets.pipeline.dataset import Dataset
+from corpus_assets.pipeline.project import Project
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.tables import mixture_table, splits_table
 from corpus_assets.reports.trainers import trainer_lines
-
-if TYPE_CHECKING:
-    from corpus_assets.pipeline.dataset import Dataset
-    from corpus_assets.pipeline.project import Project
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,8 +28,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from corpus_assets.config import load_config
-    from corpus_assets.pipeline.project import Project
 
     project = Project(load_config(arguments.config))
     names = [name for name in arguments.corpora or project.config.corpora if project.config.corpus(name)]
@@ -47,7 +44,7 @@ def run(arguments: Namespace) -> int:
     return bool(failures)
 
 
-def _build(project: "Project", name: str) -> "Dataset":
+def _build(project: Project, name: str) -> Dataset:
     with progress_bar() as progress:
         # Without an instance Dagster would forget the run at once, so it is not worth a second of starting up.
         if os.environ.get("DAGSTER_HOME"):
@@ -55,13 +52,12 @@ def _build(project: "Project", name: str) -> "Dataset":
             from corpus_assets.assets.resource import Builds
 
             return materialize_dataset(Builds(lambda: project.config, progress), name)
-        from corpus_assets.pipeline.builder import open_builder
 
         with open_builder(project, progress) as builder:
             return builder.dataset(name)
 
 
-def _summarize(dataset: "Dataset", seconds: float) -> None:
+def _summarize(dataset: Dataset, seconds: float) -> None:
     plan, manifest = dataset.plan, dataset.manifest
     made = sum(not shard.result.reused for shard in plan.shards)
     merged = sum(not split.reused for split in dataset.parts.merged.values())

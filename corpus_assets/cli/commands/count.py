@@ -1,20 +1,31 @@
-"""Count the tokens in files, for one tokenizer or several side by side. Needs no config and writes no tokens."""
+"""`corpus-assets count`."""
 
 import time
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from corpus_assets.cli.options import add_separator, add_workers, local_path, positive, tokenizer_setting
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import note, show, show_table
 from corpus_assets.display import counted, quoted, size
 from corpus_assets.errors import CorpusError
+from corpus_assets.machine import usable_cores
+from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT, ReadOptions
+from corpus_assets.reports.notes import describe_engine
 from corpus_assets.reports.tables import MOST_LABELS, Table, bytes_per_token, cell, dropped_table
+from corpus_assets.sources.listing import list_files
+from corpus_assets.standalone.count import Counts, count_files
+from corpus_assets.standalone.tokenizer import fresh_pins, temporary_tokenizer
+from corpus_assets.tokenization.encoder import Encoder
+from corpus_assets.workers.pool import Pool
 
-if TYPE_CHECKING:
-    from corpus_assets.standalone.count import Counts
+FLAGS = {
+    "text_field": "--text-field",
+    "on_bad_record": "--on-bad-record",
+    "max_document_bytes": "--max-document-bytes",
+    "separator": "--separator",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,13 +47,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from corpus_assets.machine import usable_cores
-    from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT, ReadOptions
-    from corpus_assets.sources.listing import list_files
-    from corpus_assets.standalone.count import count_files
-    from corpus_assets.standalone.tokenizer import fresh_pins, temporary_tokenizer
-    from corpus_assets.tokenization.encoder import Encoder
-    from corpus_assets.workers.pool import Pool
 
     if bool(arguments.output_file) != bool(arguments.code):
         raise CorpusError("--output-file and --code go together: the file, and the name of the entry in it.")
@@ -80,7 +84,7 @@ def run(arguments: Namespace) -> None:
         )
     _show(names, counts, seconds)
     for name, encoder in zip(names, encoders, strict=True):
-        show(f"  {name}: {encoder.engine}" + f", because {encoder.why_not_fast}" * bool(encoder.why_not_fast))
+        show(f"  {name}: {describe_engine(encoder.engine, encoder.why_not_fast)}")
     for file in counts.files:
         for row, cause in file.tally.bad_records:
             note(f"warning: skipped {file.file.where(row)}: {cause}.")
@@ -92,7 +96,7 @@ def run(arguments: Namespace) -> None:
         )
 
 
-def _show(names: list[str], counts: "Counts", seconds: float) -> None:
+def _show(names: list[str], counts: Counts, seconds: float) -> None:
     facts = [totals.facts() for totals in counts.totals]
     documents, text_bytes = facts[0]["documents"], facts[0]["text_bytes"]
     show(f"{counted(len(counts.files), 'file')}, {counted(documents, 'document')}, {size(text_bytes)} of text")

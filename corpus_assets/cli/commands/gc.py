@@ -1,4 +1,4 @@
-"""Remove stored results that nothing needs, and leftovers of runs that were killed."""
+"""`corpus-assets gc`."""
 
 import functools
 from argparse import ArgumentParser, Namespace
@@ -6,7 +6,9 @@ from pathlib import Path
 
 from corpus_assets.cli.options import add_config, positive
 from corpus_assets.cli.terminal import note, show
+from corpus_assets.config import load_config
 from corpus_assets.display import counted, size
+from corpus_assets.pipeline.gc import collect_garbage
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,8 +27,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from corpus_assets.config import load_config
-    from corpus_assets.pipeline.gc import collect_garbage
 
     waiting = functools.cache(lambda: note("Waiting for running builds to finish."))
     garbage = collect_garbage(

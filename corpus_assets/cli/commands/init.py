@@ -1,9 +1,10 @@
-"""Write a commented corpora.yaml, or the recipe of a known dataset."""
+"""`corpus-assets init`."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from corpus_assets.cli.terminal import show
+from corpus_assets.config import RECIPES, config_path
 from corpus_assets.errors import CorpusError
 
 
@@ -15,7 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from corpus_assets.config import RECIPES, config_path
 
     path = config_path(arguments.config)
     try:

@@ -1,4 +1,4 @@
-"""Join Megatron pairs into one, in the order given, with the flags of Megatron's merge_preprocessed_data.py."""
+"""`corpus-assets merge`."""
 
 import os
 from argparse import ArgumentParser, Namespace
@@ -8,6 +8,9 @@ from corpus_assets.cli.options import add_workers, prefix
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import show
 from corpus_assets.display import counted
+from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
+from corpus_assets.standalone.pair_files import join_pairs, move_pair, read_inputs, work_folder
+from corpus_assets.workers.pool import open_pool
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,9 +23,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
-    from corpus_assets.standalone.pair_files import join_pairs, move_pair, read_inputs, work_folder
-    from corpus_assets.workers.pool import open_pool
 
     output, cluster = arguments.output_prefix, arguments.cluster or os.environ.get(CLUSTER_VARIABLE) or None
     inputs = read_inputs(arguments.datasets, output)

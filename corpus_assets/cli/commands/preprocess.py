@@ -1,4 +1,4 @@
-"""Tokenize files into a Megatron pair, with the flags of Megatron's preprocess_data.py."""
+"""`corpus-assets preprocess`."""
 
 import os
 import re
@@ -16,8 +16,23 @@ from corpus_assets.cli.options import (
 )
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import show
+from corpus_assets.config import CONFIG_NAME, LOCK_NAME, Config, Settings
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats.manifest import PAIR
+from corpus_assets.pipeline.builder import open_builder
+from corpus_assets.pipeline.project import Project
+from corpus_assets.standalone.pair_files import move_pair, work_folder
+from corpus_assets.standalone.tokenizer import has_template
+
+FLAGS = {
+    "text_field": "--json-keys",
+    "on_bad_record": "--on-bad-record",
+    "max_document_bytes": "max_document_bytes in a config for `build`",
+    "separator": "--separator",
+    "eod_token": "--eod-token",
+    "eod: none": "no --append-eod",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,12 +60,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from corpus_assets.config import CONFIG_NAME, LOCK_NAME, Config, Settings
-    from corpus_assets.formats.manifest import PAIR
-    from corpus_assets.pipeline.builder import open_builder
-    from corpus_assets.pipeline.project import Project
-    from corpus_assets.standalone.pair_files import move_pair, work_folder
-    from corpus_assets.standalone.tokenizer import has_template
 
     for given in arguments.input:
         if (
@@ -93,7 +102,7 @@ def run(arguments: Namespace) -> None:
             Path.cwd() / CONFIG_NAME,
         )
         config.lock, config.cluster = folder / LOCK_NAME, arguments.cluster or config.cluster
-        with open_builder(Project(config, names_keys=False), progress) as builder:
+        with open_builder(Project(config), progress) as builder:
             pairs = {name: builder.pairs(name, "input")["input"] for name in keys}
             selections = {name: builder.selection(name, "input") for name in keys}
         for name, target in targets.items():

@@ -1,4 +1,4 @@
-"""Show the text that a training run saw at a step, and where it came from."""
+"""`corpus-assets sample`."""
 
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
@@ -6,7 +6,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from corpus_assets.cli.options import add_megatron_tokenizer, megatron_tokenizer, positive, whole
+from corpus_assets.cli.sample_lookup import look_up
+from corpus_assets.cli.sample_output import SamplePrinter
 from corpus_assets.cli.terminal import note
+from corpus_assets.disk import replacing
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import is_within_build
 
@@ -70,9 +73,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from corpus_assets.cli.sample_lookup import look_up
-    from corpus_assets.cli.sample_output import SamplePrinter
-    from corpus_assets.disk import replacing
 
     refused = [flag for flag in _REORDERING if getattr(arguments, flag[2:].replace("-", "_")) is not None]
     if arguments.dataloader_type not in (None, "single"):

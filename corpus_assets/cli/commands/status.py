@@ -1,4 +1,4 @@
-"""Show what is done, stale or missing, and how much a build would download."""
+"""`corpus-assets status`."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -6,9 +6,15 @@ from typing import Any
 
 from corpus_assets.cli.options import add_config
 from corpus_assets.cli.terminal import note, show, show_table
+from corpus_assets.config import load_config
 from corpus_assets.display import counted, size
 from corpus_assets.errors import CorpusError
+from corpus_assets.pipeline.builder import open_builder
+from corpus_assets.pipeline.project import Project
+from corpus_assets.pipeline.status import corpus_status
 from corpus_assets.reports.tables import Table, cell
+from corpus_assets.store.store import STORE_NAME, is_writable
+from corpus_assets.workers.progress import Progress
 
 _STATES = ("done", "stale", "missing", "undecided", "not_needed")
 
@@ -20,12 +26,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from corpus_assets.config import load_config
-    from corpus_assets.pipeline.builder import open_builder
-    from corpus_assets.pipeline.project import Project
-    from corpus_assets.pipeline.status import corpus_status
-    from corpus_assets.store.store import STORE_NAME, is_writable
-    from corpus_assets.workers.progress import Progress
 
     config = load_config(arguments.config)
     project = Project(config, is_read_only=not is_writable(config.output / STORE_NAME))
@@ -63,10 +63,8 @@ def _show(name: str, status: dict[str, Any]) -> None:
         ]
         show_table(Table(["Shard", "Tokenizing", "Source"], rows, 3))
     more = status["undecided_download_bytes"]
-    show(
-        f"\n  To download: {size(status['download_bytes'])}"
-        + f", then up to {size(more)} until the caps are met" * bool(more)
-    )
+    later = f", then up to {size(more)} until the caps are met" if more else ""
+    show(f"\n  To download: {size(status['download_bytes'])}{later}")
     if status["latest"]:
         show(f"  Latest build: {status['latest']}")
     show()

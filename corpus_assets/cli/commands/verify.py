@@ -1,16 +1,16 @@
-"""Check a build, or any Megatron pair, token by token."""
+"""`corpus-assets verify`."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from corpus_assets.checks.checks import Check
+from corpus_assets.checks.verify import verify_build, verify_pair
 from corpus_assets.cli.options import add_config, positive, whole
 from corpus_assets.cli.terminal import show
+from corpus_assets.config import load_config
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import MANIFEST, is_in_build
-
-if TYPE_CHECKING:
-    from corpus_assets.checks.checks import Check
+from corpus_assets.formats.markers import Markers
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,7 +28,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from corpus_assets.config import load_config
 
     faults = 0
     for target in arguments.targets or load_config(arguments.config).corpora:
@@ -40,10 +39,7 @@ def run(arguments: Namespace) -> int:
     return bool(faults)
 
 
-def _verify(target: str, arguments: Namespace) -> "tuple[Path, list[Check]]":
-    from corpus_assets.checks.verify import verify_build, verify_pair
-    from corpus_assets.config import load_config
-    from corpus_assets.tokenization.tokenizer import Markers
+def _verify(target: str, arguments: Namespace) -> tuple[Path, list[Check]]:
 
     prefix = Path(target.removesuffix(".bin").removesuffix(".idx"))
     if arguments.targets and any(Path(f"{prefix}{ending}").exists() for ending in (".bin", ".idx")):

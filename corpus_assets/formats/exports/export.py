@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from corpus_assets.formats.dtypes import narrowest_dtype
 from corpus_assets.formats.manifest import Manifest
-from corpus_assets.tokenization.tokenizer import Markers
+from corpus_assets.formats.markers import Markers
 
 if TYPE_CHECKING:
     from corpus_assets.formats.exports.writer import ExportWriter
