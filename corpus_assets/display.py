@@ -30,7 +30,12 @@ def _redact_value(value: str) -> str:
 
 
 def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+    """Cuts out the middle, since names tend to differ at the end: in a split, a file name or a number."""
+    if len(text) <= width:
+        return text
+    head = width // 3
+    tail = width - head - 1
+    return f"{text[:head]}…{text[len(text) - tail :]}"
 
 
 def size(count: float) -> str:
