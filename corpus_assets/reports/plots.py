@@ -1,72 +1,148 @@
 """The length histogram, its snapshots, and how the percentiles settle."""
 
-import itertools
+# Matplotlib's Agg canvas has no type annotations.
+# mypy: allow-untyped-calls
+
+import math
 import threading
 from pathlib import Path
 
+import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from corpus_assets.display import counted, shortened
-from corpus_assets.reports.chart import Axis, Chart
 from corpus_assets.reports.lengths import LengthCounts
 from corpus_assets.reports.plot_names import CONVERGENCE, HISTOGRAM, snapshot_name
 
 MARKED_PERCENTILES = (50, 60, 70, 80, 90, 95, 99)
 BINS = 64
-_BARS, _MARKS = "#6b9bc3", "#a63d2f"
-# FreeType's fonts are not safe to share between threads.
+_BARS, _MARKS, _GRID = "#6b9bc3", "#a63d2f", "#e4e4e4"
+_LEFT, _BOTTOM = 0.085, 0.125
+# Below 1, so that a bin with one document has a bar.
+_FLOOR = 0.6
+# Matplotlib's fonts and settings are shared by all threads.
 _drawing = threading.Lock()
 
 
 def draw_plots(name: str, counts: LengthCounts, snapshots: list[LengthCounts], folder: Path) -> None:
-    name = shortened(name, 48)
-    with _drawing:
-        _histogram(f"{name}: {counted(counts.documents, 'document')}", counts, counts).save(folder / HISTOGRAM)
-        for snapshot in snapshots:
-            title = f"{name}: the first {counted(snapshot.documents, 'document')}"
-            _histogram(title, snapshot, counts).save(folder / snapshot_name(snapshot.documents))
+    name = "/".join(shortened(part, 28) for part in name.rsplit("/", 1))
+    histograms = [(folder / HISTOGRAM, f"{name}: {counted(counts.documents, 'document')}", counts)]
+    for snapshot in snapshots:
+        title = f"{name}: the first {counted(snapshot.documents, 'document')}"
+        histograms.append((folder / snapshot_name(snapshot.documents), title, snapshot))
+    # The defaults stand in for the user's matplotlibrc, and are taken back afterwards.
+    with _drawing, matplotlib.rc_context(matplotlib.rcParamsDefault):
+        _draw_histograms(counts, histograms)
         if steps := [snapshot for snapshot in snapshots if snapshot.documents < counts.documents]:
-            _convergence(f"{name}: percentiles as documents are added", [*steps, counts]).save(folder / CONVERGENCE)
+            _draw_convergence(folder / CONVERGENCE, f"{name}: percentiles as documents are added", [*steps, counts])
 
 
-def _histogram(title: str, counts: LengthCounts, whole: LengthCounts) -> Chart:
-    """All of a split's plots take their scales from `whole`, so that they can be compared."""
-    if empty := int(counts.counts[counts.lengths == 0].sum()):
-        title += f" ({empty:,} empty, not shown)"
-    shown = whole.lengths[whole.lengths > 0]
-    low, high = (int(shown[0]), int(shown[-1])) if len(shown) else (1, 1)
-    x = Axis("Document length (tokens without markers, log scale)", max(low / 2, 0.45), high * 2)
+def _draw_histograms(whole: LengthCounts, histograms: list[tuple[Path, str, LengthCounts]]) -> None:
+    """All take their scales from `whole`, so they can be compared, and the costly axes are drawn only once."""
+    shown = whole.lengths[whole.lengths > 0].tolist() or [1]
+    left, right = max(shown[0] / 2, 0.45), shown[-1] * 2
     # Lengths are whole numbers, so the edges lie between two and no bin is empty by construction.
-    edges = np.unique(np.floor(np.geomspace(x.low, x.high, BINS + 1))) + 0.5
-    edges = np.concatenate(([0.5], edges)) if edges[0] > low else edges
-    heights, tallest = (np.histogram(c.lengths, edges, weights=c.counts)[0] for c in (counts, whole))
-    y = Axis("Documents per bin (log scale)", 0.6, max(tallest.max(initial=0) * 1.6, 3))
-    chart = Chart(title, x, y, top=116, right=30)
-    for (left, right), height in zip(itertools.pairwise(edges), heights, strict=True):
-        if height:
-            chart.bar(x.place(left), x.place(right), y.place(height), _BARS)
+    edges = np.unique(np.floor(np.geomspace(left, right, BINS + 1))) + 0.5
+    tallest = np.histogram(whole.lengths, edges, weights=whole.counts)[0].max()
+    canvas, axes = _new_plot(top=0.76, right=0.97)
+    axes.set(xscale="log", xlim=(left, right), xlabel="Document length (tokens without markers, log scale)")
+    axes.set(yscale="log", ylim=(_FLOOR, max(tallest * 1.6, 3)), ylabel="Documents per bin (log scale)")
+    _set_log_ticks(axes.xaxis)
+    _set_log_ticks(axes.yaxis)
+    canvas.draw()
+    background = canvas.copy_from_bbox(canvas.figure.bbox)
+    for path, title, counts in histograms:
+        if empty := int(counts.counts[counts.lengths == 0].sum()):
+            title += f" ({empty:,} empty, not shown)"
+        heights = np.maximum(np.histogram(counts.lengths, edges, weights=counts.counts)[0], _FLOOR)
+        bars = axes.stairs(heights, edges, baseline=_FLOOR, fill=True, color=_BARS, linewidth=0)
+        canvas.restore_region(background)
+        for artist in (bars, *_mark_percentiles(axes, counts), *axes.spines.values(), _add_title(canvas, title)):
+            axes.draw_artist(artist)
+        _save(canvas, path)
+
+
+def _mark_percentiles(axes: Axes, counts: LengthCounts) -> list[Artist]:
     values = [counts.percentile(percent) for percent in MARKED_PERCENTILES]
-    places, gap = [*map(x.place, values)], 0.025 + 0.0105 * max(3, len(f"{values[-1]:,}"))
-    for percent, value, place, slot in zip(MARKED_PERCENTILES, values, places, _spread(places, gap), strict=True):
-        chart.line([(place, 0), (place, 1), (slot, 1.06)], _MARKS, 1.5)
-        chart.text((slot, 1.07), f"p{percent}\n{value:,}", _MARKS, "md")
-    return chart
+    places = _places(axes.xaxis, values)
+    slots = _spread(places, gap=0.025 + 0.0105 * max(3, len(f"{values[-1]:,}")))
+    marks: list[Artist] = []
+    for percent, value, place, slot in zip(MARKED_PERCENTILES, values, places, slots, strict=True):
+        marks += axes.plot([place, place, slot], [0, 1, 1.06], _MARKS, lw=1, transform=axes.transAxes, clip_on=False)
+        label = f"p{percent}\n{value:,}"
+        marks.append(axes.text(slot, 1.07, label, c=_MARKS, size=9, ha="center", va="bottom", transform=axes.transAxes))
+    return marks
 
 
-def _convergence(title: str, steps: list[LengthCounts]) -> Chart:
+def _draw_convergence(path: Path, title: str, steps: list[LengthCounts]) -> None:
+    documents = [step.documents for step in steps]
     series = {percent: [step.percentile(percent) for step in steps] for percent in MARKED_PERCENTILES}
-    x = Axis("Documents so far", 0, steps[-1].documents, is_log=False)
-    y = Axis("Document length (tokens, log scale)", max(min(series[50]), 1) / 1.5, max(*series[99], 1) * 1.5)
-    chart = Chart(title, x, y, top=58, right=148)
-    slots = _spread([y.place(max(values[-1], 1)) for values in series.values()], 0.055)
-    for (percent, values), slot in zip(series.items(), slots, strict=True):
-        points = [(x.place(step.documents), y.place(max(value, 1))) for step, value in zip(steps, values, strict=True)]
-        chart.line(points, _MARKS, 1.5)
-        for point in points:
-            chart.dot(point, _MARKS)
-        chart.line([points[-1], (1.02, slot)], _MARKS)
-        chart.text((1.025, slot), f"p{percent}  {values[-1]:,}", _MARKS, "lm")
-    return chart
+    low, high = max(min(series[50]), 1) / 1.5, max(*series[99], 1) * 1.5
+    canvas, axes = _new_plot(top=0.88, right=0.85)
+    axes.set(xlim=(0, documents[-1]), xlabel="Documents so far")
+    axes.set(yscale="log", ylim=(low, high), ylabel="Document length (tokens, log scale)")
+    axes.xaxis.set_major_locator(MaxNLocator(9, steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_formatter(lambda tick, _: _abbreviated(tick))
+    _set_log_ticks(axes.yaxis)
+    places = _places(axes.yaxis, [max(values[-1], 1) for values in series.values()])
+    for (percent, values), place, slot in zip(series.items(), places, _spread(places, gap=0.055), strict=True):
+        axes.plot(documents, np.maximum(values, 1), _MARKS, lw=1, marker="o", markersize=3, clip_on=False)
+        axes.plot([1, 1.02], [place, slot], _MARKS, lw=0.6, transform=axes.transAxes, clip_on=False)
+        axes.text(1.025, slot, f"p{percent}  {values[-1]:,}", c=_MARKS, size=9, va="center", transform=axes.transAxes)
+    _add_title(canvas, title)
+    canvas.draw()
+    _save(canvas, path)
+
+
+def _new_plot(*, top: float, right: float) -> tuple[FigureCanvasAgg, Axes]:
+    # The margins are fixed because a layout engine would draw everything twice.
+    figure = Figure(figsize=(9, 4.4), dpi=110)
+    axes = figure.add_axes((_LEFT, _BOTTOM, right - _LEFT, top - _BOTTOM), axisbelow=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", color=_GRID)
+    return FigureCanvasAgg(figure), axes
+
+
+def _add_title(canvas: FigureCanvasAgg, title: str) -> Artist:
+    text = canvas.figure.text(_LEFT, 0.94, title, size=12, parse_math=False)
+    room = 0.88 * canvas.figure.bbox.width
+    while (width := text.get_window_extent().width) > room:
+        text.set_fontsize(float(text.get_fontsize()) * min(room / width, 0.98))
+    return text
+
+
+def _save(canvas: FigureCanvasAgg, path: Path) -> None:
+    # `savefig` would draw the whole figure again.
+    imsave(path, canvas.buffer_rgba())
+
+
+def _set_log_ticks(axis: Axis) -> None:
+    """At most ten round numbers, as plain text: Matplotlib's own labels load its slow parser of formulas."""
+    low, high = axis.get_view_interval()
+    for steps in ((1, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        ticks = [step * 10**power for power in range(13) for step in steps if low <= step * 10**power <= high]
+        if len(ticks) <= 10:
+            break
+    axis.set_minor_locator(NullLocator())
+    axis.set_ticks(ticks, [_abbreviated(tick) for tick in ticks])
+
+
+def _abbreviated(number: float) -> str:
+    power = min(int(math.log10(max(number, 1))) // 3, 4)
+    return f"{number / 1000**power:g}{['', 'k', 'M', 'B', 'T'][power]}"
+
+
+def _places(axis: Axis, values: list[int]) -> list[float]:
+    """From 0 to 1 along a log axis. Values below the axis lie at its start."""
+    low, high = axis.get_view_interval()
+    return [math.log(max(value, low) / low, high / low) for value in values]
 
 
 def _spread(places: list[float], gap: float) -> list[float]:

@@ -1,11 +1,8 @@
-import itertools
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
 
-from corpus_assets.reports import chart, plots
 from corpus_assets.reports.lengths import PERCENTILES, LengthCounts, snapshot_points
 
 from support import references
@@ -54,64 +51,6 @@ def test_a_builds_statistics_equal_a_naive_recomputation(space):
         "packed_samples": (lengths.sum() + 500 - 1) // 1024,
     }
     assert len([*(space.latest / "plots").iterdir()]) == 4
-
-
-SHAPES = {
-    "one document": [7],
-    "one length": [123_456_789] * 50,
-    "only empty": [0, 0],
-    "tiny": [0, 1, 1, 2, 3],
-    "bunched at the end": [1] + [10**6] * 99,
-    "web": np.random.default_rng(0).lognormal(6.5, 1, 20_000).astype(int),
-}
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("name", [r"$\broken{$", "MIXED_WEB_AND_CODE/"], ids=["markup", "wide"])
-def test_no_labels_overlap_or_leave_the_plot(tmp_path, monkeypatch, shape, name):
-    drawn, draw_text = {}, ImageDraw.ImageDraw.text
-
-    def noting_box(draw, at, text, color, font, anchor, **options):
-        drawn.setdefault(draw, []).append(draw.textbbox(at, text, font, anchor))
-        draw_text(draw, at, text, color, font, anchor, **options)
-
-    monkeypatch.setattr(ImageDraw.ImageDraw, "text", noting_box)
-    counts = LengthCounts.of(np.array(SHAPES[shape]))
-    plots.draw_plots(name * 9, counts + counts, [counts], tmp_path)
-    assert sum(len(boxes) > 10 for boxes in drawn.values()) == len([*tmp_path.iterdir()]) == 3
-    for draw, boxes in drawn.items():
-        for a, b in itertools.combinations(boxes, 2):
-            assert a[2] < b[0] or b[2] < a[0] or a[3] < b[1] or b[3] < a[1]
-        width, height = draw.im.size
-        assert all(left > 0 and right < width and top > 0 and bottom < height for left, top, right, bottom in boxes)
-
-
-def test_bars_and_percentile_lines_stand_where_the_lengths_are(tmp_path):
-    plots.draw_plots("c/train", LengthCounts.of(np.array([10] * 10 + [1000] * 1000)), [], tmp_path)
-    pixels = np.array(Image.open(tmp_path / "lengths.png")).astype(int)
-    heights = (pixels == (0x6B, 0x9B, 0xC3)).all(axis=2).sum(axis=0)
-    line = np.flatnonzero(pixels[300, :, 0] - pixels[300, :, 2] > 50).mean()
-    # The axes are 876 by 308 pixels, start 84 from the left, and run from 5 to 2000 and from 0.6 to 1600.
-    at_10, at_1000 = (round(84 + 876 * np.log(length / 5) / np.log(400)) for length in (10, 1000))
-    assert line == pytest.approx(at_1000, abs=1)
-    for column, documents in ((at_10, 10), (at_1000, 1000)):
-        expected = 308 * np.log(documents / 0.6) / np.log(1600 / 0.6)
-        assert heights[column - 4 : column + 5].max() == pytest.approx(expected, abs=2)
-    assert not heights[at_10 + 20 : at_1000 - 20].any()
-
-
-@pytest.mark.parametrize(
-    ("axis", "ticks"),
-    [
-        (chart.Axis("", 220, 495), [300]),
-        (chart.Axis("", 0.6, 160), [1, 2, 5, 10, 20, 50, 100]),
-        (chart.Axis("", 0.6, 4000), [1, 3, 10, 30, 100, 300, 1000, 3000]),
-        (chart.Axis("", 0, 2, is_log=False), [0, 1, 2]),
-        (chart.Axis("", 0, 2300, is_log=False), [0, 500, 1000, 1500, 2000]),
-    ],
-)
-def test_ticks_are_a_few_round_numbers(axis, ticks):
-    assert axis.ticks() == ticks
 
 
 class Page(HTMLParser):
