@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpus_assets.formats.megatron import write_index
-from corpus_assets.readers.streams import zstd
+from corpus_assets.sources.compressions import zstd
 
 
 def _texts(corpus: Path) -> Iterator[str]:

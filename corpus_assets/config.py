@@ -6,13 +6,14 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
 from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT
 from corpus_assets.sources.files import scheme_of
@@ -56,7 +57,10 @@ Count = Annotated[int, BeforeValidator(_not_boolean), Field(gt=0)]
 Amount = Annotated[float, BeforeValidator(_not_boolean), Field(gt=0, allow_inf_nan=False)]
 Token = Annotated[pydantic.StrictInt | pydantic.StrictStr, BeforeValidator(_not_boolean)]
 OneOrMore = BeforeValidator(_as_list)
-Export = Literal["llmc", "llmc_llama3", "datatrove", "olmo"]
+if TYPE_CHECKING:
+    Export = str
+else:
+    Export = Literal[*EXPORTS]
 
 
 class Section(pydantic.BaseModel):

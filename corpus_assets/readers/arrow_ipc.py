@@ -15,7 +15,7 @@ from corpus_assets.sources.files import SourceFile
 _AS_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary(), pa.string_view(): pa.binary_view()}
 
 
-def arrow_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
+def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
     with naming_damage(file), pa.OSFile(str(path)) as source:
         if source.read_at(6, 0) == b"ARROW1":
             source.seek(0)

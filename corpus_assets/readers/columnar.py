@@ -12,16 +12,14 @@ from corpus_assets.arrays import Array, is_utf8, spans, strings, to_numpy
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, as_label, checked_batch, no_text_field
 from corpus_assets.readers.options import ReadOptions
+from corpus_assets.sources.compressions import damaged_file
 from corpus_assets.sources.files import SourceFile
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def damaged(file: SourceFile, detail: str) -> CorpusError:
-    kind = file.format.layout.title()
-    return CorpusError(
-        f"{file.name}: this file is truncated, damaged or not {kind} ({detail}). Fetch or write it again."
-    )
+    return damaged_file(file.name, f"this file is truncated, damaged or not {file.format.layout.title()} ({detail})")
 
 
 @contextmanager

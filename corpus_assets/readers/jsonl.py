@@ -25,7 +25,8 @@ from corpus_assets.arrays import from_numpy, is_utf8, null_rows
 from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally, as_label, skip_or_fail
 from corpus_assets.readers.options import ReadOptions, too_large
-from corpus_assets.readers.streams import decompressed, refuse_hole, refuse_other_than_text
+from corpus_assets.readers.text_checks import refuse_hole, refuse_other_than_text
+from corpus_assets.sources.compressions import damaged_file, decompressed
 from corpus_assets.sources.files import SourceFile
 
 # JSONL has no row group to hold beside the batch, so it can afford larger ones, and they are measurably quicker.
@@ -60,7 +61,7 @@ class _BadRecord(Exception):
     pass
 
 
-def jsonl_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
+def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
     first_row = 0
     with decompressed(path, file.name, file.format.compression) as (stream, under):
         while len(data := _whole_lines(stream, options.max_document_bytes + 1)):
@@ -171,8 +172,8 @@ def _nest(paths: list[list[str]], types: list[pa.DataType]) -> list[pa.Field]:
 
 
 def _column(table: pa.Table, path: list[str]) -> pa.Array:
-    chunks = table[path[0]]
-    column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    parts = table[path[0]]
+    column = parts.chunk(0) if parts.num_chunks == 1 else parts.combine_chunks()
     for key in path[1:]:
         column = column.flatten()[column.type.get_field_index(key)]
     return column
@@ -223,7 +224,7 @@ def _refuse_damage(where: str, line: bytes, *, is_unfinished: bool) -> None:
     """Some bad lines are the visible end of lost data, which must never be skipped."""
     refuse_hole(where, line)
     if is_unfinished and line.lstrip().startswith(b"{") and not _starts_with_object(line):
-        raise CorpusError(f"{where}: this file is truncated in the middle of a record. Fetch or write it again.")
+        raise damaged_file(where, "this file is truncated in the middle of a record")
 
 
 def _starts_with_object(line: bytes) -> bool:

@@ -24,7 +24,7 @@ MOST_EXPANDED_BYTES = 128 << 20
 _SMALL_READ_BYTES = 64 << 10
 
 
-def parquet_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
+def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
     with naming_damage(file), pq.ParquetFile(path) as parquet:
         metadata, schema, leaves = parquet.metadata, parquet.schema_arrow, parquet.reader.column_paths
     if metadata.num_rows == 0 and not any(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)):

@@ -16,7 +16,8 @@ from corpus_assets.arrays import Array, as_binary, from_numpy, to_numpy
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, checked_batch
 from corpus_assets.readers.options import ReadOptions, too_large
-from corpus_assets.readers.streams import decompressed, refuse_hole, refuse_other_than_text
+from corpus_assets.readers.text_checks import refuse_hole, refuse_other_than_text
+from corpus_assets.sources.compressions import decompressed
 from corpus_assets.sources.files import SourceFile
 
 # Each starts with a literal, which keeps the search quick.
@@ -47,7 +48,7 @@ class _Separator:
         return pc.split_pattern_regex(_one(data), self.regex).values
 
 
-def plain_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
+def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
     with decompressed(path, file.name, file.format.compression) as (stream, under):
         if options.separator is None or options.separator == "none":
             text = _whole(stream, file, options)

@@ -1,5 +1,6 @@
 """Reads a file of any supported format as chunks."""
 
+import importlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,15 +11,10 @@ import pyarrow.compute as pc
 
 from corpus_assets.arrays import strings
 from corpus_assets.errors import CorpusError
-from corpus_assets.readers.arrow_ipc import arrow_chunks
 from corpus_assets.readers.batches import Batch, Chunk, Tally, no_text_field
-from corpus_assets.readers.jsonl import jsonl_chunks
 from corpus_assets.readers.options import ReadOptions
-from corpus_assets.readers.parquet import parquet_chunks
-from corpus_assets.readers.plain import plain_chunks
-from corpus_assets.sources.files import SourceFile
+from corpus_assets.sources.files import LAYOUTS, SourceFile
 
-_READERS = {"jsonl": jsonl_chunks, "parquet": parquet_chunks, "arrow": arrow_chunks, "text": plain_chunks}
 _LFS_POINTER = b"version https://git-lfs."
 
 
@@ -26,7 +22,8 @@ def read_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Generator
     with path.open("rb", buffering=0) as stream:
         if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
             raise CorpusError(f"{file.name}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
-    for chunk in _READERS[file.format.layout](path, file, options):
+    reader = importlib.import_module(f"corpus_assets.readers.{LAYOUTS[file.format.layout].reader}")
+    for chunk in reader.chunks(path, file, options):
         yield Chunk(partial(_completed, chunk.parse, file, options), chunk.file_position)
 
 

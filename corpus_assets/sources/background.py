@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from corpus_assets.sources.schemes import Reply
+from corpus_assets.sources.files import Reply
 
 BLOCKS_AHEAD = 4
 POLL_SECONDS = 0.2

@@ -7,11 +7,12 @@ from pathlib import Path
 from corpus_assets.disk import replacing
 from corpus_assets.hashing import hash_file
 from corpus_assets.sources.background import in_background
-from corpus_assets.sources.files import SourceFile
-from corpus_assets.sources.schemes import Reply, scheme_for
+from corpus_assets.sources.compressions import COMPRESSIONS, decompressed
+from corpus_assets.sources.files import Reply, SourceFile
+from corpus_assets.sources.schemes import scheme_for
 from corpus_assets.sources.transfer import BLOCK_BYTES, Advance, SpoiledTransfer, call_remote, may_pass
 
-_GZIP = b"\x1f\x8b"
+_GZIP = COMPRESSIONS["gzip"].magic
 
 
 def fetch(file: SourceFile, target: Path, advance: Advance) -> None:
@@ -91,8 +92,6 @@ def _content_of(path: Path, kind: str) -> str:
 
 def _remove_encoding(file: SourceFile, path: Path, advance: Advance) -> None:
     """Leaves the file as its name says. Uploaders set `Content-Encoding: gzip` whether or not they added a layer."""
-    from corpus_assets.readers.streams import decompressed
-
     with decompressed(path, file.name, "gzip") as (decoded, stored):
         if stored.read(2) != _GZIP:
             return

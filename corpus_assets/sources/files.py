@@ -1,41 +1,53 @@
-"""What a listing knows about a file, and what its name says about its format."""
+"""Files as they are listed and downloaded, and the formats that their names stand for."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
-Layout = Literal["jsonl", "parquet", "arrow", "text"]
-Compression = Literal["gzip", "zstd"]
+from corpus_assets.sources.compressions import COMPRESSIONS
 
-_LAYOUTS: dict[str, Layout] = {
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "jsonl",
-    "parquet": "parquet",
-    "pq": "parquet",
-    "arrow": "arrow",
-    "txt": "text",
-    "md": "text",
+
+class Layout(NamedTuple):
+    endings: tuple[str, ...]
+    reader: str
+    """The module in `readers/` whose `chunks` reads it. It is named, so that listing files does not load Arrow."""
+    may_be_compressed: bool = False
+    counts_lines: bool = False
+    """Whether messages place a document by its line, and not by its row."""
+
+
+# The names are part of the tokens' keys.
+LAYOUTS = {
+    "parquet": Layout((".parquet", ".pq"), "parquet"),
+    "arrow": Layout((".arrow",), "arrow_ipc"),
+    "jsonl": Layout((".jsonl", ".ndjson", ".json"), "jsonl", may_be_compressed=True, counts_lines=True),
+    "text": Layout((".txt", ".md"), "plain", may_be_compressed=True),
 }
-_COMPRESSIONS: dict[str, Compression] = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd"}
-KNOWN_ENDINGS = ".parquet, .arrow, and .jsonl, .ndjson, .json, .txt or .md with or without .gz or .zst"
 
 
 class Format(NamedTuple):
-    layout: Layout
-    compression: Compression | None
+    layout: str
+    compression: str | None
 
 
 def format_of(name: str) -> Format | None:
-    endings = name.rpartition("/")[2].lower().split(".")[1:]
-    compression = _COMPRESSIONS.get(endings[-1]) if endings else None
+    name = name.lower()
+    compression = next((key for key, entry in COMPRESSIONS.items() if name.endswith(entry.endings)), None)
     if compression:
-        endings.pop()
-    layout = _LAYOUTS.get(endings[-1]) if endings else None
-    if layout is None or (compression and layout in ("parquet", "arrow")):
-        return None
-    return Format(layout, compression)
+        name = name.rpartition(".")[0]
+    for key, layout in LAYOUTS.items():
+        if name.endswith(layout.endings) and (layout.may_be_compressed or not compression):
+            return Format(key, compression)
+    return None
+
+
+def known_endings() -> str:
+    bare = [end for layout in LAYOUTS.values() if not layout.may_be_compressed for end in layout.endings]
+    *others, last = (end for layout in LAYOUTS.values() if layout.may_be_compressed for end in layout.endings)
+    compressed = " or ".join(compression.endings[0] for compression in COMPRESSIONS.values())
+    return f"{', '.join(bare)}, and {', '.join(others)} or {last} with or without {compressed}"
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,29 @@ class SourceFile:
 
     def where(self, row: int) -> str:
         """Editors count lines from 1; table tools count rows from 0."""
-        return f"{self.name}, line {row + 1:,}" if self.format.layout == "jsonl" else f"{self.name}, row {row:,}"
+        place = f"line {row + 1:,}" if LAYOUTS[self.format.layout].counts_lines else f"row {row:,}"
+        return f"{self.name}, {place}"
+
+
+class Listing(NamedTuple):
+    files: list[SourceFile]
+    """Also, with a final slash, the folders that the glob took for files."""
+    is_folder: bool = False
+
+
+def unread_folder(name: str) -> SourceFile:
+    return SourceFile(name, name, 0, "folder")
+
+
+class Reply(NamedTuple):
+    """A download under way."""
+
+    blocks: Iterator[bytes]
+    start: int = 0
+    """Where in the file the blocks begin. A server may send it all when asked for a part."""
+    etag: str | None = None
+    is_gzipped: bool = False
+    """Whether the blocks still have `Content-Encoding: gzip` on them."""
 
 
 def scheme_of(location: str) -> str | None:

@@ -9,12 +9,12 @@ from typing import Any
 
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.files import KNOWN_ENDINGS, SourceFile, format_of, has_wildcard, scheme_of
+from corpus_assets.sources.files import Listing, SourceFile, format_of, has_wildcard, known_endings, scheme_of
 from corpus_assets.sources.local import list_local
 from corpus_assets.sources.patterns import ignorer, is_hidden_from
 from corpus_assets.sources.pins import Pins
 from corpus_assets.sources.redaction import public_url, refuse_unparsable
-from corpus_assets.sources.schemes import Listing, scheme_for
+from corpus_assets.sources.schemes import scheme_for
 
 # What authors, Spark, the Hub and `datasets` leave beside the shards in a folder.
 _BESIDE_SHARDS = re.compile(
@@ -45,7 +45,7 @@ def list_files(
         for file in sorted(files, key=lambda file: _natural_order(file.name)):
             if format_of(file.name) is None:
                 raise CorpusError(
-                    f"{file.name}: its ending names no format that can be read ({KNOWN_ENDINGS}). "
+                    f"{file.name}: its ending names no format that can be read ({known_endings()}). "
                     "Convert it to JSONL or Parquet, rename it, or ignore it."
                 )
             if (identity := identity_of(file)) in listed:

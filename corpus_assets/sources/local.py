@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import CHECKS, DONE, MANIFEST, ORIGINS, TOKENIZER_FOLDER
-from corpus_assets.sources.files import SourceFile, format_of, has_wildcard
+from corpus_assets.sources.files import Listing, SourceFile, format_of, has_wildcard
 from corpus_assets.sources.patterns import Glob
-from corpus_assets.sources.schemes import Listing
 
 # Links can make exponentially many routes to a folder. Each route is walked, since `ignore` may leave out all but one.
 MOST_ROUTES = 16

@@ -109,6 +109,7 @@ def walk(
 
 
 def glob_regex(pattern: str) -> str:
+    # Only remote globs and `ignore` need fsspec, which is slow to import.
     from fsspec.utils import glob_translate
 
     try:

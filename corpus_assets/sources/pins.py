@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import re
 from collections import ChainMap
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -36,15 +35,6 @@ class Pins:
                 raise NotPinned
             self.used[key] = self._existing[key] if is_pinned else make()
         return self.used[key]
-
-    def commit(self, repo_type: str, repo: str, revision: str) -> str:
-        def resolve() -> str:
-            from corpus_assets.sources.clients.hub import resolve_revision
-
-            return resolve_revision(repo_type, repo, revision)
-
-        is_commit = re.fullmatch(r"[0-9a-f]{40}", revision)
-        return revision if is_commit else str(self.get(f"{repo_type}s/{repo}@{revision}", resolve))
 
 
 class LockFile:

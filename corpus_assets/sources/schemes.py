@@ -1,36 +1,16 @@
 """The kinds of URL that a glob may be. To add one, write a module that is a `Client`, and enter it in `SCHEMES`."""
 
 import importlib
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.files import SourceFile, scheme_of
+from corpus_assets.sources.files import Listing, Reply, SourceFile, scheme_of
 from corpus_assets.sources.hub_address import parse_hub_url
 from corpus_assets.sources.pins import Pins
 from corpus_assets.sources.redaction import public_url
-
-
-class Listing(NamedTuple):
-    files: list[SourceFile]
-    """Also, with a final slash, the folders that the glob took for files."""
-    is_folder: bool = False
-
-
-def unread_folder(name: str) -> SourceFile:
-    return SourceFile(name, name, 0, "folder")
-
-
-class Reply(NamedTuple):
-    """A download under way."""
-
-    blocks: Iterator[bytes]
-    start: int = 0
-    """Where in the file the blocks begin. A server may send it all when asked for a part."""
-    etag: str | None = None
-    is_gzipped: bool = False
-    """Whether the blocks still have `Content-Encoding: gzip` on them."""
 
 
 class Client(Protocol):
@@ -53,9 +33,15 @@ def _plain_address(pattern: str, pins: Pins) -> Address:
     return Address(public_url(pattern), public_url(pattern))
 
 
+def hub_commit(pins: Pins, repo_type: str, repo: str, revision: str) -> str:
+    if re.fullmatch(r"[0-9a-f]{40}", revision):
+        return revision
+    return str(pins.get(f"{repo_type}s/{repo}@{revision}", lambda: hub().resolve_revision(repo_type, repo, revision)))
+
+
 def _hub_address(pattern: str, pins: Pins) -> Address:
     repo, revision, path = parse_hub_url(pattern)
-    commit = pins.commit("dataset", repo, revision)
+    commit = hub_commit(pins, "dataset", repo, revision)
     return Address(f"hf://datasets/{repo}@{commit}/{path}", f"hf://datasets/{repo}/{path}", commit)
 
 
@@ -91,3 +77,8 @@ def scheme_for(url: str) -> Scheme:
         known = ", ".join(f"{other}://" for other in SCHEMES)
         raise CorpusError(f"{name}:// is not supported. Use a path, or one of {known}.")
     return SCHEMES[name]
+
+
+def hub() -> Any:
+    """The Hub's client, which serves tokenizers too."""
+    return SCHEMES["hf"].client()

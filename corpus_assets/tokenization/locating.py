@@ -4,11 +4,12 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import hash_file
 from corpus_assets.sources.pins import Pins
+from corpus_assets.sources.schemes import hub, hub_commit
 
 if TYPE_CHECKING:
     from corpus_assets.config import RankFile, TokenizerSetting, VocabAndMerges
@@ -38,9 +39,7 @@ class Located:
     def find(self, name: str) -> Path | None:
         if self.kind != "hub":
             return self.files.get(name)
-        from corpus_assets.sources.clients.hub import model_file
-
-        return model_file(self.name, str(self.commit), name)
+        return cast(Path | None, hub().model_file(self.name, str(self.commit), name))
 
     def model_file(self) -> str | None:
         return next(filter(self.find, MODEL_FILES), None)
@@ -71,7 +70,7 @@ def _by_name(setting: str, folder: Path, pins: Pins) -> Located:
     repo = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:@(.+))?", setting)
     is_file_name = setting.endswith((".json", ".model", ".tiktoken", ".txt"))
     if repo and not is_file_name and not path.exists():
-        return Located("hub", repo[1], commit=pins.commit("model", repo[1], repo[2] or "main"))
+        return Located("hub", repo[1], commit=hub_commit(pins, "model", repo[1], repo[2] or "main"))
     if not (path.exists() or is_file_name or "/" in setting):
         raise CorpusError(
             f'"{setting}" is not a file or folder, a Hub repo (OWNER/NAME), "bytes", or one of tiktoken\'s encodings '

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from corpus_assets.formats.megatron import write_index
-from corpus_assets.readers.streams import zstd
 from corpus_assets.samples import open_pair
+from corpus_assets.sources.compressions import zstd
 
 from support import references
 from support.workspace import EOD, read_pair, sentences

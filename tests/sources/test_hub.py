@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 
-from corpus_assets.readers.streams import zstd
+from corpus_assets.sources.compressions import zstd
 
 from support import references
 from support.hub import SIGNATURE, Hub

@@ -9,8 +9,7 @@ import gcsfs  # type: ignore[import-untyped]
 from fsspec.asyn import sync
 
 from corpus_assets.sources.clients.objects import TIMEOUT, blocks_of, list_bucket, refuse_other_version, requested
-from corpus_assets.sources.files import SourceFile
-from corpus_assets.sources.schemes import Listing, Reply
+from corpus_assets.sources.files import Listing, Reply, SourceFile
 from corpus_assets.sources.transfer import range_from, start_of
 
 # It would print a traceback for each error that it raises.

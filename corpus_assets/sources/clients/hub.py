@@ -13,11 +13,10 @@ from huggingface_hub import constants, errors
 from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status  # type: ignore[attr-defined]
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.files import SourceFile, has_wildcard
+from corpus_assets.sources.files import Listing, Reply, SourceFile, has_wildcard, unread_folder
 from corpus_assets.sources.hub_address import parse_hub_url
 from corpus_assets.sources.patterns import Glob, walk
 from corpus_assets.sources.redaction import redact_record
-from corpus_assets.sources.schemes import Listing, Reply, unread_folder
 from corpus_assets.sources.transfer import call_remote, range_from, start_of, status_of
 
 # A page of a large listing takes longer than the single lookups that the Hub's setting is meant for.

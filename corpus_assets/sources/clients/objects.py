@@ -10,9 +10,8 @@ from fsspec.asyn import get_loop, sync
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import key_of
-from corpus_assets.sources.files import SourceFile, format_of, has_wildcard
+from corpus_assets.sources.files import Listing, SourceFile, format_of, has_wildcard, unread_folder
 from corpus_assets.sources.patterns import Glob, walk
-from corpus_assets.sources.schemes import Listing, unread_folder
 from corpus_assets.sources.transfer import BLOCK_BYTES, call_remote
 
 # aiohttp's default ends any request after five minutes, however well it is going.

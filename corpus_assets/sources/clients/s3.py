@@ -8,8 +8,7 @@ import s3fs  # type: ignore[import-untyped]
 from botocore.exceptions import NoCredentialsError  # type: ignore[import-untyped]
 
 from corpus_assets.sources.clients.objects import blocks_of, list_bucket, refuse_other_version
-from corpus_assets.sources.files import SourceFile
-from corpus_assets.sources.schemes import Listing, Reply
+from corpus_assets.sources.files import Listing, Reply, SourceFile
 from corpus_assets.sources.transfer import range_from, start_of
 
 

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from corpus_assets.hashing import hash_bytes
-from corpus_assets.sources.files import SourceFile
-from corpus_assets.sources.schemes import Listing, Reply
+from corpus_assets.sources.files import Listing, Reply, SourceFile
 
 
 def list_url(pattern: str, revision: str | None) -> Listing:

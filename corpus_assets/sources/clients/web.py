@@ -21,10 +21,9 @@ from corpus_assets.sources.clients.objects import (
     refuse_other_version,
     requested,
 )
-from corpus_assets.sources.files import SourceFile, format_of, has_wildcard
+from corpus_assets.sources.files import Listing, Reply, SourceFile, format_of, has_wildcard, unread_folder
 from corpus_assets.sources.patterns import Glob, walk
 from corpus_assets.sources.redaction import public_url
-from corpus_assets.sources.schemes import Listing, Reply, unread_folder
 from corpus_assets.sources.transfer import call_remote, range_from, start_of
 
 _HTML = ("text/html", "application/xhtml+xml")

@@ -9,7 +9,7 @@ import hf_xet  # type: ignore[import-untyped]
 from huggingface_hub import constants
 from huggingface_hub.utils import XetFileData, build_hf_headers  # type: ignore[attr-defined]
 
-from corpus_assets.sources.schemes import Reply
+from corpus_assets.sources.files import Reply
 from corpus_assets.sources.transfer import BrokenTransfer
 
 
