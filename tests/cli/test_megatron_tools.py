@@ -1,3 +1,4 @@
+import itertools
 import os
 
 import pytest
@@ -6,6 +7,7 @@ from support import references
 from support.references import BERT, GPT2, ROBERTA, SMOL, T5, XLMR, model_file, model_folder
 from support.workspace import (
     GOLDEN,
+    ROOT,
     SHARED,
     TINY,
     flip_bit,
@@ -15,6 +17,10 @@ from support.workspace import (
     sentences,
     write_pair,
 )
+
+RECORDED = ROOT / "tests/fixtures/megatron"
+"""A pair that megatron-core wrote, with its texts and tokenizer. See record.py there."""
+RECORDED_VOCAB = {"vocab": RECORDED / "vocab.json", "merges": RECORDED / "merges.txt"}
 
 
 def preprocess(space, source, prefix, *flags, vocab=None, status=0):
@@ -38,6 +44,27 @@ def preprocess(space, source, prefix, *flags, vocab=None, status=0):
 def test_preprocess_gives_the_golden_pair(space):
     preprocess(space, SHARED / "openwebtext-1000.jsonl", "out/meg", "--append-eod", "--workers", 2, vocab=TINY)
     assert pair_bytes("out/meg_text_document") == pair_bytes(GOLDEN)
+
+
+def test_preprocess_gives_the_pair_that_megatron_core_wrote(space):
+    preprocess(space, RECORDED / "documents.jsonl", "out/meg", "--append-eod", "--workers", 2, vocab=RECORDED_VOCAB)
+    assert pair_bytes("out/meg_text_document") == pair_bytes(RECORDED / "documents")
+
+
+@pytest.mark.parametrize("cuts", [[0, 40], [0, 1, 27, 40]], ids=["one-file", "three-shards"])
+def test_a_build_gives_the_pair_that_megatron_core_wrote(space, cuts):
+    lines = (RECORDED / "documents.jsonl").read_bytes().splitlines(keepends=True)
+    for start, stop in itertools.pairwise(cuts):
+        space.write(f"in/{start}.jsonl", b"".join(lines[start:stop]))
+    space.configure(tokenizer=RECORDED_VOCAB)
+    space.cli("build")
+    assert pair_bytes(space.latest / "train") == pair_bytes(RECORDED / "documents")
+
+
+def test_the_pair_that_megatron_core_wrote_passes_verify(space):
+    tokens = (RECORDED / "documents.bin").stat().st_size // 2
+    printed = space.cli("verify", RECORDED / "documents", "--vocab-size", 300, "--eod-id", 299).out
+    assert f"40 documents, {tokens:,} tokens" in printed
 
 
 def test_merged_shards_equal_a_single_pass(space):

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import math
 import random
 
 import numpy as np
@@ -76,6 +77,66 @@ def test_samples_equal_the_epochs_laid_end_to_end(tmp_path, seed):
     for sample in samples.between(0, min(len(samples), 20)):
         pieces = [sequences[span.document][span.offset :][: span.stop - span.start] for span in sample.spans]
         assert [id for piece in pieces for id in piece] == sample.tokens.tolist()
+
+
+def numbered(count, size, start=0):
+    return [[*range(start + n * size, start + (n + 1) * size)] for n in range(count)]
+
+
+def legacy(prefixes, **options):
+    return TrainingSamples(prefixes, **{"flavor": "legacy", "seed": 5, "seq_length": 4, "split": "1"} | options)
+
+
+@pytest.mark.parametrize("requested", [100, 101, 180, 194, 195, 200])
+def test_legacy_shuffles_the_last_epoch_apart_below_95_percent(tmp_path, requested):
+    sequences = numbered(67, 6)
+    samples = legacy([write_pair(tmp_path / "p", sequences)], train_samples=requested)
+    assert [sample.tokens.tolist() for sample in samples] == spelled_out(sequences, "legacy", 5, 4, requested)
+
+
+@pytest.mark.parametrize(("part", "start", "stop"), [("train", 0, 34), ("valid", 34, 67), ("test", 67, 100)])
+def test_legacy_draws_each_part_from_its_own_documents(tmp_path, part, start, stop):
+    sequences = numbered(100, 5)
+    samples = legacy([write_pair(tmp_path / "p", sequences)], split="1,1,1", part=part, **{f"{part}_samples": 50})
+    assert [sample.tokens.tolist() for sample in samples] == spelled_out(sequences[start:stop], "legacy", 5, 4, 50)
+
+
+@pytest.mark.parametrize(
+    ("weights", "requested"),
+    # An epoch of the first pair has 1,000 samples. 995 and their surplus fit in it, and 995.5 do not.
+    [([1], 995), ([1], 996), ([1, 1], 1990), ([1, 1], 1991), ([0.1, 0.2, 0.3], 600)],
+)
+def test_a_legacy_blend_asks_each_pair_for_half_a_percent_more_and_ends_where_one_runs_out(
+    tmp_path, weights, requested
+):
+    pairs = [numbered(667, 6), numbered(50, 7, 10_000), numbered(30, 9, 20_000)][: len(weights)]
+    shares = np.array(weights) / np.cumsum(weights)[-1]
+    drawn = [
+        spelled_out(pair, "legacy", 5, 4, math.ceil(requested * share * 1.005))
+        for pair, share in zip(pairs, shares, strict=True)
+    ]
+    expected, counts = [], np.zeros(len(pairs), int)
+    while True:
+        behind = np.argmax(shares / shares.sum() * max(len(expected), 1) - counts)
+        if counts[behind] == len(drawn[behind]):
+            break
+        expected.append(drawn[behind][counts[behind]])
+        counts[behind] += 1
+    prefixes = [write_pair(tmp_path / str(n), pair) for n, pair in enumerate(pairs)]
+    samples = legacy(prefixes, weights=weights, train_samples=requested)
+    assert len(samples) == sum(map(len, drawn))
+    assert [sample.tokens.tolist() for sample in samples.between(0, len(expected))] == expected
+    with pytest.raises(CorpusError, match=r"Megatron fails on it too|there is no range"):
+        samples[len(expected)]
+
+
+@pytest.mark.parametrize("part", ["train", "valid"])
+def test_legacy_refuses_a_last_epoch_with_more_samples_than_the_first_in_any_part(tmp_path, part):
+    """Each half has 35 tokens: one epoch gives 8 samples, and two give 17."""
+    prefixes, requests = [write_pair(tmp_path / "p", numbered(10, 7))], {"train_samples": 16, "valid_samples": 16}
+    assert len(legacy(prefixes, split="1,1", **requests)) == 17
+    with pytest.raises(CorpusError, match=f"the last {part} epoch of .* would have 9 samples, and an epoch has 8"):
+        legacy(prefixes, split="1,1", **requests | {f"{part}_samples": 17})
 
 
 def test_the_flavours_round_a_split_differently():
