@@ -5,7 +5,6 @@ is let through.
 """
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -34,15 +33,8 @@ class NotAccelerated(Exception):
     """Its message says why."""
 
 
-@dataclass(frozen=True)
-class Accelerated:
-    json: bytes
-    """The tokenizer as gigatoken is to load it."""
-    diverting: tuple[str, ...]
-    """A document that holds one of these goes to the reference."""
-
-
-def accelerate(tokenizer: Tokenizer) -> Accelerated:
+def accelerate(tokenizer: Tokenizer) -> tuple[bytes, tuple[str, ...]]:
+    """The tokenizer as gigatoken is to load it, and the strings that send a document to the reference."""
     if tokenizer.library not in ("tiktoken", "tokenizers"):
         raise NotAccelerated("gigatoken is used only for byte-level BPE")
     parts = msgspec.json.decode((tokenizer.folder / JSON_FILE).read_bytes(), type=dict[str, msgspec.Raw])
@@ -50,14 +42,15 @@ def accelerate(tokenizer: Tokenizer) -> Accelerated:
     # A model that was written from tiktoken's ranks needs no check, and so no parsing.
     model = parts["model"] if tokenizer.library == "tiktoken" else _checked_model(parts["model"])
     normalizer = content.get("normalizer")
-    if normalizer not in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []}) or content.get(
-        "piece_normalizer"
-    ):
+    is_plain = normalizer in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []})
+    if not is_plain or content.get("piece_normalizer"):
         raise NotAccelerated("gigatoken has no normalizer but NFC")
     regex = _split_regex(content.get("pre_tokenizer"), tokenizer.pattern)
     kept, diverting = _sort_added_tokens(content.get("added_tokens") or [], normalizes=normalizer == {"type": "NFC"})
     fast = {"model": model, "normalizer": normalizer, "pre_tokenizer": pre_tokenizer(regex), "added_tokens": kept}
-    return Accelerated(msgspec.json.encode(fast), (*diverting, *_RECASED * (regex == PATTERNS["o200k_base"])))
+    if regex == PATTERNS["o200k_base"]:
+        diverting.append(_RECASED)
+    return msgspec.json.encode(fast), tuple(diverting)
 
 
 def _checked_model(json: msgspec.Raw) -> dict[str, Any]:

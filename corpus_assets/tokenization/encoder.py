@@ -63,10 +63,11 @@ class Encoder:
         if tokenizer.library == "bytes":
             return
         try:
-            accelerated = accelerate(tokenizer)
+            json, self._diverting = accelerate(tokenizer)
+            # gigatoken and awkward are slow to import, and many tokenizers need neither.
             from corpus_assets.tokenization.fast import FastEngine
 
-            self._fast, self._diverting, self.engine = FastEngine(accelerated.json), accelerated.diverting, "gigatoken"
+            self._fast, self.engine = FastEngine(json), "gigatoken"
         except NotAccelerated as reason:
             self.why_not_fast = str(reason)
 

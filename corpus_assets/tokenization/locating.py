@@ -4,21 +4,42 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
+from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import hash_file
 from corpus_assets.sources.pins import Pins
 from corpus_assets.sources.schemes import hub, hub_commit
 
 if TYPE_CHECKING:
-    from corpus_assets.config import RankFile, TokenizerSetting, VocabAndMerges
+    # `count` starts sooner without pydantic.
+    from corpus_assets.config import TokenizerSetting
 
 ENCODINGS = ("gpt2", "r50k_base", "p50k_base", "p50k_edit", "cl100k_base", "o200k_base", "o200k_harmony")
-# In order of preference. The first that a folder or repo has is its tokenizer.
-MODEL_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
 MARKER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 ADDED_TOKENS_FILE = "added_tokens.json"
+
+
+class ModelKind(NamedTuple):
+    writer: str
+    """Its function in `models.py`. It is named, so that locating a tokenizer loads no library."""
+    files: tuple[str, ...] = ()
+    """What its model is called in a folder or repo."""
+    ending: str | None = None
+    """Of a file that is given by its own path. The longest that fits wins."""
+
+
+# In order of preference. The first file that a folder or repo has is its tokenizer.
+MODEL_KINDS = {
+    "bytes": ModelKind("from_bytes"),
+    "encoding": ModelKind("from_encoding"),
+    "ranks": ModelKind("from_ranks"),
+    "json": ModelKind("from_json", ("tokenizer.json",), ".json"),
+    "sentencepiece": ModelKind("from_pieces", ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model"), ""),
+    "merges": ModelKind("from_merges", ("vocab.json",)),
+}
+MODEL_FILES = tuple(file for kind in MODEL_KINDS.values() for file in kind.files)
 
 
 @dataclass(frozen=True)
@@ -44,19 +65,25 @@ class Located:
     def model_file(self) -> str | None:
         return next(filter(self.find, MODEL_FILES), None)
 
+    def model_path(self) -> Path:
+        return next(filter(None, map(self.find, MODEL_FILES)))
+
+    def model_kind(self) -> ModelKind:
+        if self.kind in MODEL_KINDS:
+            return MODEL_KINDS[self.kind]
+        if (file := self.model_file()) is None:
+            raise CorpusError(f"{self.name} holds none of {quoted([*MODEL_FILES])}.")
+        return next(kind for kind in MODEL_KINDS.values() if file in kind.files)
+
 
 def locate(setting: "TokenizerSetting", folder: Path, pins: Pins) -> Located:
-    return _by_name(setting, folder, pins) if isinstance(setting, str) else _by_parts(setting, folder)
-
-
-def _by_parts(setting: "VocabAndMerges | RankFile", folder: Path) -> Located:
-    from corpus_assets.config import RankFile
-
-    if isinstance(setting, RankFile):
-        files = {"ranks": _existing(folder, setting.ranks)}
-        return Located("ranks", setting.ranks, files, None, setting.pattern, setting.special_tokens)
-    files = {"vocab.json": _existing(folder, setting.vocab), "merges.txt": _existing(folder, setting.merges)}
-    return Located("files", setting.vocab, files)
+    if isinstance(setting, str):
+        return _by_name(setting, folder, pins)
+    parts = setting.model_dump()
+    if ranks := parts.pop("ranks", None):
+        return Located("ranks", ranks, {"ranks": _existing(folder, ranks)}, **parts)
+    files = {"vocab.json": _existing(folder, parts["vocab"]), "merges.txt": _existing(folder, parts["merges"])}
+    return Located("files", parts["vocab"], files)
 
 
 def _by_name(setting: str, folder: Path, pins: Pins) -> Located:
@@ -77,8 +104,9 @@ def _by_name(setting: str, folder: Path, pins: Pins) -> Located:
             f"({', '.join(ENCODINGS)})."
         )
     # A model's settings speak only for the tokenizer that has its usual name beside them.
-    beside = _present(path.parent, MARKER_FILES) if path.name == MODEL_FILES[0] else {}
-    role = MODEL_FILES[0] if path.suffix.lower() == ".json" else MODEL_FILES[1]
+    beside = _present(path.parent, MARKER_FILES) if path.name == "tokenizer.json" else {}
+    roles = {kind.ending: kind.files[0] for kind in MODEL_KINDS.values() if kind.ending is not None}
+    role = roles[max(filter(path.name.lower().endswith, roles), key=len)]
     return Located("files", setting, {role: _existing(folder, setting)} | beside)
 
 

@@ -1,23 +1,34 @@
-"""Turns a located tokenizer into a prepared one: fetches its files, and finds its size and its markers' ids."""
+"""Turns a located tokenizer into a prepared one: fetches its files, and finds its size and its markers' ids.
+
+Each `from_` function writes one kind of model into the prepared folder. `MODEL_KINDS` names them.
+"""
 
 import base64
 import hashlib
+import pkgutil
 import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import sentencepiece
+import tiktoken
+from huggingface_hub.constants import HF_HUB_CACHE
+from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
 
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.hashing import hash_bytes, hash_file
+from corpus_assets.sources.schemes import hub
+from corpus_assets.sources.transfer import call_remote
 from corpus_assets.tokenization.byte_level import PATTERNS, bpe_json, ranks_json
-from corpus_assets.tokenization.locating import MODEL_FILES, Located
+from corpus_assets.tokenization.locating import Located
+from corpus_assets.tokenization.reference import compiled
 from corpus_assets.tokenization.settings import check_class, read_json, read_settings
-from corpus_assets.tokenization.tokenizer import JSON_FILE, SENTENCEPIECE_FILE, Library, Tokenizer
+from corpus_assets.tokenization.tokenizer import JSON_FILE, SENTENCEPIECE_FILE, Tokenizer
 
 END_OF_TEXT = "<|endoftext|>"
 # tiktoken's own copies are on a host that many networks block. These are the sha256 sums that it requires of them.
@@ -28,44 +39,33 @@ GPT2_FILES = {
 }
 
 
-@dataclass(frozen=True)
-class _Model:
-    library: Library
-    hash: str
-    vocab_size: int
+class Model(NamedTuple):
+    tokenizer: Tokenizer
+    """With the markers' ids that the model's own file gives."""
     id_of: Callable[[str], int | None]
-    markers: dict[str, int | None]
-    """The ids of "eos" and "bos" that the model's own file gives."""
-    pattern: str | None = None
-    special_tokens: dict[str, int] = field(default_factory=dict)
 
 
 def prepare(located: Located, eod_token: str | int | None, bos_token: str | int | None, folder: Path) -> None:
-    model = _WRITERS[located.kind](located, folder)
+    check_class(located)
+    model: Model = pkgutil.resolve_name(f"{__name__}:{located.model_kind().writer}")(located, folder)
     settings = read_settings(located)
     eod_id = _marker_id("eos", model, settings) if eod_token is None else _chosen_id("eod_token", eod_token, model)
     bos_id = _marker_id("bos", model, settings) if bos_token is None else _chosen_id("bos_token", bos_token, model)
-    Tokenizer(
-        folder, model.library, model.hash, model.vocab_size, eod_id, bos_id, model.pattern, model.special_tokens
-    ).save()
+    replace(model.tokenizer, eod_id=eod_id, bos_id=bos_id).save()
 
 
-def _bytes(_located: Located, _folder: Path) -> _Model:
-    return _Model("bytes", hash_bytes(b"bytes"), 258, lambda _: None, {"eos": 256, "bos": 257})
+def from_bytes(_located: Located, folder: Path) -> Model:
+    return Model(Tokenizer(folder, "bytes", hash_bytes(b"bytes"), 258, eod_id=256, bos_id=257), lambda _: None)
 
 
-def _model_files(located: Located, folder: Path) -> _Model:
-    check_class(located)
-    name = located.model_file()
-    if name is None or (path := located.find(name)) is None:
-        raise CorpusError(f"{located.name} holds none of {quoted([*MODEL_FILES])}.")
-    if name == "tokenizer.json":
-        return _tokenizer_json(read_json(path), located.name, folder)
-    if name != "vocab.json":
-        return _sentencepiece(path, located.name, folder)
+def from_json(located: Located, folder: Path) -> Model:
+    return _tokenizer_json(read_json(located.model_path()), located.name, folder)
+
+
+def from_merges(located: Located, folder: Path) -> Model:
     if (merges := located.find("merges.txt")) is None:
         raise CorpusError(f"{located.name} has vocab.json but no merges.txt. Use {{vocab: FILE, merges: FILE}}.")
-    content = _vocab_and_merges(path, merges)
+    content = _vocab_and_merges(located.model_path(), merges)
     if (end := content["model"]["vocab"].get(END_OF_TEXT)) is not None:
         flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
         content["added_tokens"] = [{"id": end, "content": END_OF_TEXT, "special": True} | flags]
@@ -74,15 +74,15 @@ def _model_files(located: Located, folder: Path) -> _Model:
 
 def _vocab_and_merges(vocab: Path, merges: Path) -> dict[str, Any]:
     lines = merges.read_text("utf-8-sig", "replace").split("\n")
-    pairs = [line.split(" ") for line in lines[lines[0].startswith("#version") :] if line]
+    if lines[0].startswith("#version"):
+        del lines[0]
+    pairs = [line.split(" ") for line in lines if line]
     if wrong := next((pair for pair in pairs if len(pair) != 2), None):
         raise CorpusError(f"{merges}: {quoted([' '.join(wrong)])} is not two tokens. Is this the merges file?")
     return bpe_json(read_json(vocab), pairs)
 
 
-def _tokenizer_json(content: dict[str, Any], name: str, folder: Path) -> _Model:
-    from corpus_assets.tokenization.reference import compiled
-
+def _tokenizer_json(content: dict[str, Any], name: str, folder: Path) -> Model:
     if not isinstance(content.get("model"), dict):
         raise CorpusError(f"{name} is not a tokenizer.json. For a vocabulary, use {{vocab: FILE, merges: FILE}}.")
     if content["model"].get("dropout"):
@@ -94,12 +94,11 @@ def _tokenizer_json(content: dict[str, Any], name: str, folder: Path) -> _Model:
         raise CorpusError(f"the tokenizers library cannot load {name}: {error}") from None
     end = next((id for id, token in loaded.added_tokens.items() if token.content == END_OF_TEXT), None)
     size = max(loaded.get_vocab().values()) + 1
-    return _Model("tokenizers", hash_bytes(json), size, loaded.token_to_id, {"eos": end, "bos": end})
+    return Model(Tokenizer(folder, "tokenizers", hash_bytes(json), size, end, end), loaded.token_to_id)
 
 
-def _sentencepiece(path: Path, name: str, folder: Path) -> _Model:
-    import sentencepiece
-
+def from_pieces(located: Located, folder: Path) -> Model:
+    path, name = located.model_path(), located.name
     if re.match(rb"(\xef\xbb\xbf)?[A-Za-z0-9+/]+=* \d+\r?\n", path.read_bytes()[:256]):
         raise CorpusError(
             f"{name} is a tiktoken rank file, which holds neither a split pattern nor special tokens. Give them: "
@@ -116,18 +115,11 @@ def _sentencepiece(path: Path, name: str, folder: Path) -> _Model:
         # An unknown piece is answered with the id of <unk>.
         return found if processor.id_to_piece(found := int(processor.piece_to_id(token))) == token else None
 
-    markers = {key: id if id >= 0 else None for key, id in (("eos", processor.eos_id()), ("bos", processor.bos_id()))}
-    return _Model("sentencepiece", hash_file(path), processor.vocab_size(), id_of, markers)
-
-
-def _gpt2(folder: Path) -> _Model:
-    content = _vocab_and_merges(*map(_gpt2_file, GPT2_FILES))
-    return _tiktoken(content, PATTERNS["gpt2"], {END_OF_TEXT: content["model"]["vocab"].pop(END_OF_TEXT)}, folder)
+    eos, bos = (id if id >= 0 else None for id in (processor.eos_id(), processor.bos_id()))
+    return Model(Tokenizer(folder, "sentencepiece", hash_file(path), processor.vocab_size(), eos, bos), id_of)
 
 
 def _gpt2_file(name: str) -> Path:
-    from huggingface_hub.constants import HF_HUB_CACHE
-
     def is_right(path: Path) -> bool:
         return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == GPT2_FILES[name]
 
@@ -135,29 +127,22 @@ def _gpt2_file(name: str) -> Path:
     snapshots = Path(HF_HUB_CACHE, f"models--{GPT2_REPO.replace('/', '--')}", "snapshots")
     if cached := next(filter(is_right, snapshots.glob(f"*/{name}")), None):
         return cached
-    from corpus_assets.sources.clients.hub import model_file
-
-    path = model_file(GPT2_REPO, "main", name)
+    path: Path | None = hub().model_file(GPT2_REPO, "main", name)
     if path is None or not is_right(path):
         raise CorpusError(f"{path or name} is not GPT-2's. Delete {GPT2_REPO} from the Hugging Face cache.")
     return path
 
 
-def _encoding(located: Located, folder: Path) -> _Model:
+def from_encoding(located: Located, folder: Path) -> Model:
     if located.name == "gpt2":
-        return _gpt2(folder)
-    from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
-
-    from corpus_assets.sources.transfer import call_remote
-
+        content = _vocab_and_merges(*map(_gpt2_file, GPT2_FILES))
+        return _tiktoken(content, PATTERNS["gpt2"], {END_OF_TEXT: content["model"]["vocab"].pop(END_OF_TEXT)}, folder)
     made = call_remote(f"tiktoken's {located.name}", ENCODING_CONSTRUCTORS[located.name])
     content = ranks_json(made["mergeable_ranks"], made["pat_str"])
     return _tiktoken(content, made["pat_str"], made["special_tokens"], folder)
 
 
-def _rank_file(located: Located, folder: Path) -> _Model:
-    import tiktoken
-
+def from_ranks(located: Located, folder: Path) -> Model:
     try:
         lines = [line.split() for line in located.files["ranks"].read_text("utf-8-sig").splitlines() if line]
         ranks = {base64.b64decode(token, validate=True): int(rank) for token, rank in lines}
@@ -180,26 +165,17 @@ def _rank_file(located: Located, folder: Path) -> _Model:
     return _tiktoken(ranks_json(ranks, pattern), pattern, located.special_tokens, folder)
 
 
-def _tiktoken(content: dict[str, Any], pattern: str, special_tokens: dict[str, int], folder: Path) -> _Model:
+def _tiktoken(content: dict[str, Any], pattern: str, special_tokens: dict[str, int], folder: Path) -> Model:
     (folder / JSON_FILE).write_bytes(msgspec.json.encode(content))
     vocab = content["model"]["vocab"]
-    end = special_tokens.get(END_OF_TEXT)
-    return _Model(
-        "tiktoken",
-        hash_bytes(msgspec.json.encode([vocab, pattern, sorted(special_tokens.items())])),
-        max(*vocab.values(), *special_tokens.values()) + 1,
-        special_tokens.get,
-        {"eos": end, "bos": special_tokens.get("<|startoftext|>", end)},
-        pattern,
-        special_tokens,
-    )
+    hash = hash_bytes(msgspec.json.encode([vocab, pattern, sorted(special_tokens.items())]))
+    size = max(*vocab.values(), *special_tokens.values()) + 1
+    eos = special_tokens.get(END_OF_TEXT)
+    bos = special_tokens.get("<|startoftext|>", eos)
+    return Model(Tokenizer(folder, "tiktoken", hash, size, eos, bos, pattern, special_tokens), special_tokens.get)
 
 
-# For each kind of tokenizer, what writes its model into the prepared folder.
-_WRITERS = {"bytes": _bytes, "encoding": _encoding, "ranks": _rank_file, "files": _model_files, "hub": _model_files}
-
-
-def _marker_id(marker: str, model: _Model, settings: list[dict[str, Any]]) -> int | None:
+def _marker_id(marker: str, model: Model, settings: list[dict[str, Any]]) -> int | None:
     for given in settings:
         token = given.get(f"{marker}_token")
         if token := token.get("content") if isinstance(token, dict) else token:
@@ -209,16 +185,16 @@ def _marker_id(marker: str, model: _Model, settings: list[dict[str, Any]]) -> in
         return None
     for given in settings:
         if (id := given.get(f"{marker}_token_id")) is not None:
-            return id if isinstance(id, int) and 0 <= id < model.vocab_size else None
-    return model.markers[marker]
+            return id if isinstance(id, int) and 0 <= id < model.tokenizer.vocab_size else None
+    return model.tokenizer.eod_id if marker == "eos" else model.tokenizer.bos_id
 
 
-def _chosen_id(key: str, token: str | int, model: _Model) -> int:
+def _chosen_id(key: str, token: str | int, model: Model) -> int:
     id = token if isinstance(token, int) else model.id_of(token)
-    if id is None or not 0 <= id < model.vocab_size:
+    if id is None or not 0 <= id < model.tokenizer.vocab_size:
         raise CorpusError(
             Key(key),
             f" {quoted([str(token)])} is not in this tokenizer. Give a token as the tokenizer spells it, "
-            f"or an id below {model.vocab_size:,}.",
+            f"or an id below {model.tokenizer.vocab_size:,}.",
         )
     return id

@@ -1,8 +1,7 @@
 """The libraries that define the right ids."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -90,10 +89,10 @@ class TiktokenReference:
 
 
 class SentencePieceReference:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
         import sentencepiece
 
-        self._processor = sentencepiece.SentencePieceProcessor(model_file=str(path))
+        self._processor = sentencepiece.SentencePieceProcessor(model_file=str(tokenizer.folder / SENTENCEPIECE_FILE))
 
     def encode(self, texts: list[str]) -> list[Ids]:
         return [np.array(ids, np.uint32) for ids in self._processor.encode(texts, num_threads=1)]
@@ -117,14 +116,15 @@ class BytesReference:
         return b"".join(markers.get(id) or bytes([id]) for id in ids).decode(errors="replace")
 
 
+# By `Tokenizer.library`. Each imports its own library, since a reader of builds need not have the others.
+_REFERENCES: dict[str, Callable[[Tokenizer], Reference]] = {
+    "tiktoken": TiktokenReference,
+    "tokenizers": lambda tokenizer: TokenizersReference((tokenizer.folder / JSON_FILE).read_bytes()),
+    "sentencepiece": SentencePieceReference,
+    "bytes": lambda _: BytesReference(),
+}
+
+
 @lru_cache(maxsize=1)
 def load_reference(tokenizer: Tokenizer) -> Reference:
-    match tokenizer.library:
-        case "tiktoken":
-            return TiktokenReference(tokenizer)
-        case "tokenizers":
-            return TokenizersReference((tokenizer.folder / JSON_FILE).read_bytes())
-        case "sentencepiece":
-            return SentencePieceReference(tokenizer.folder / SENTENCEPIECE_FILE)
-        case "bytes":
-            return BytesReference()
+    return _REFERENCES[tokenizer.library](tokenizer)
