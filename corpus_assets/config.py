@@ -139,7 +139,7 @@ class SplitConfig(Section):
 
     @model_validator(mode="after")
     def _check_origin(self) -> Self:
-        if bool(self.files) + bool(self.holdout) + bool(self.mix) != 1:
+        if len([origin for origin in (self.files, self.holdout, self.mix) if origin]) != 1:
             raise ValueError('a split needs exactly one of "files", "holdout" and "mix"')
         if self.ignore and not self.files:
             raise ValueError('"ignore" goes with "files"')
@@ -257,13 +257,12 @@ class Config:
     """Settings, and the folder that their relative paths start from."""
 
     def __init__(self, settings: Settings, path: Path, *, is_demo: bool = False) -> None:
-        folder = path.parent
         self.path = path
         self.is_demo = is_demo
         self.corpora = settings.corpora
-        self.folder = folder
-        self.lock = folder / LOCK_NAME
-        self.output = Path(os.path.normpath(folder / os.path.expanduser(settings.output)))
+        self.folder = path.parent
+        self.lock = self.folder / LOCK_NAME
+        self.output = Path(os.path.normpath(self.folder / os.path.expanduser(settings.output)))
         self.workers = settings.workers or usable_cores()
         self.cluster = os.environ.get(CLUSTER_VARIABLE) or settings.cluster
 

@@ -20,11 +20,8 @@ class SamplePrinter:
         self._tokens = arguments.print_tokens or arguments.all_tokens
         self._text = arguments.print_text or not (self._tokens or self._as_json)
         self._tokenizer = tokenizer
-        if (
-            self._text
-            and tokenizer is None
-            and (bare := next((pair.prefix for pair in pairs if pair.build is None), None))
-        ):
+        bare = next((pair.prefix for pair in pairs if pair.build is None), None)
+        if self._text and tokenizer is None and bare:
             raise CorpusError(
                 f"{bare} does not say which tokenizer made it. Give --vocab-file and --merge-file, or "
                 "--tokenizer; or ask only for --print-tokens."

@@ -64,6 +64,13 @@ class Batch:
     labels: pa.StringArray
     tally: Tally
 
+    def without(self, numbers: NDArray[np.int64] | list[int]) -> "Batch":
+        if not len(numbers):
+            return self
+        kept = np.delete(np.arange(len(self.texts)), numbers)
+        texts, ids, labels = (column.take(from_numpy(kept)) for column in (self.texts, self.ids, self.labels))
+        return Batch(texts, self.rows[kept], ids, labels, self.tally)
+
 
 class Chunk(NamedTuple):
     """A part of a file. Reading goes in order; `parse` does the costly rest, on any thread."""
@@ -91,11 +98,7 @@ def checked_batch(
                 where = file.where(row) if line == 1 else f"{file.where(row)}, line {line:,} of its text"
                 skip_or_fail(tally, options, where, row, "the text is not valid UTF-8")
                 unusable.append(number)
-    if unusable:
-        kept = np.delete(np.arange(len(texts)), unusable)
-        texts, ids, labels = (column.take(from_numpy(kept)) for column in (texts, ids, labels))
-        rows = rows[kept]
-    return Batch(texts, rows, ids, labels, tally)
+    return Batch(texts, rows, ids, labels, tally).without(unusable)
 
 
 def as_label(value: Any) -> str | None:

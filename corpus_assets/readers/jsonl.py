@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.json
 from numpy.typing import NDArray
 
-from corpus_assets.arrays import from_numpy, is_utf8, null_rows
+from corpus_assets.arrays import is_utf8, null_rows
 from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally, as_label, skip_or_fail
 from corpus_assets.readers.options import ReadOptions, too_large
@@ -129,33 +129,23 @@ def _parse_at_once(block: _Block, options: ReadOptions) -> Batch | None:
         )
     except (_BadRecord, pa.ArrowException):
         return None
-    texts, ids, labels = (_column(table, path).cast(pa.string()) for path in paths)
+    texts, ids, labels = columns = [_column(table, path).cast(pa.string()) for path in paths]
     # Arrow's parser refuses bad UTF-8 and lone surrogates, but does not promise to.
-    if len(table) != len(filled) or not all(map(is_utf8, (texts, ids, labels))):
+    if len(table) != len(filled) or not all(map(is_utf8, columns)):
         return None
     # A dotted name may be a plain key on one line and a path on the next.
-    if any(
-        "." in field and column.null_count for field, column in zip(options.fields, (texts, ids, labels), strict=True)
-    ):
+    if any("." in field and column.null_count for field, column in zip(options.fields, columns, strict=True)):
         return None
     tally = Tally(rows=len(filled), fields=[*first])
-    if texts.null_count:
-        if options.absent_is_empty:
-            return None
-        missing = null_rows(texts)
-        try:
-            values = [_at(_record(block.line(number), options), paths[0]) for number in filled[missing]]
-        except _BadRecord:
-            return None
-        tally.dropped.update("absent" if value is _ABSENT else "null" for value in values)
-        present = from_numpy(np.delete(np.arange(len(texts)), missing))
-        texts, ids, labels, filled = (
-            texts.take(present),
-            ids.take(present),
-            labels.take(present),
-            np.delete(filled, missing),
-        )
-    return Batch(texts.cast(pa.large_binary()), filled + block.first_row, ids, labels, tally)
+    missing = null_rows(texts)
+    if len(missing) and options.absent_is_empty:
+        return None
+    try:
+        values = [_at(_record(block.line(number), options), paths[0]) for number in filled[missing]]
+    except _BadRecord:
+        return None
+    tally.dropped.update("absent" if value is _ABSENT else "null" for value in values)
+    return Batch(texts.cast(pa.large_binary()), filled + block.first_row, ids, labels, tally).without(missing)
 
 
 def _nest(paths: list[list[str]], types: list[pa.DataType]) -> list[pa.Field]:

@@ -1,8 +1,9 @@
 """Parquet files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,6 +12,8 @@ from corpus_assets.readers.batches import BATCH_BYTES, Chunk
 from corpus_assets.readers.columnar import check_schema, damaged, naming_damage, parse_records, path_in
 from corpus_assets.readers.options import ReadOptions, too_large
 from corpus_assets.sources.files import SourceFile
+
+T = TypeVar("T")
 
 # A row group up to this size is one chunk, so that the groups of one file decode side by side. A larger one streams.
 WHOLE_GROUP_BYTES = 16 << 20
@@ -27,7 +30,8 @@ _SMALL_READ_BYTES = 64 << 10
 def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
     with naming_damage(file), pq.ParquetFile(path) as parquet:
         metadata, schema, leaves = parquet.metadata, parquet.schema_arrow, parquet.reader.column_paths
-    if metadata.num_rows == 0 and not any(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)):
+    described = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    if metadata.num_rows == 0 and not any(group.num_rows for group in described):
         return
     check_schema(file, schema, options)
     paths = [path_in(schema, field) for field in options.fields]
@@ -39,9 +43,12 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk
         return Chunk(parse, file.size * stop_row // max(metadata.num_rows, stop_row, 1))
 
     row = 0
-    for groups, rows, size in _runs_of_groups(metadata):
+    filled = (number for number, group in enumerate(described) if group.num_rows > 0)
+    for groups in _runs(filled, lambda number: described[number].total_byte_size, BATCH_BYTES):
+        rows = sum(described[number].num_rows for number in groups)
+        size = sum(described[number].total_byte_size for number in groups)
         if size // rows > options.max_document_bytes and paths[0] in leaves:
-            text = metadata.row_group(groups[-1]).column(leaves.index(paths[0]))
+            text = described[groups[-1]].column(leaves.index(paths[0]))
             if text.total_uncompressed_size // rows > options.max_document_bytes + 1024:
                 raise too_large(f"{file.name}, rows {row:,} to {row + rows - 1:,}", options)
         if size <= WHOLE_GROUP_BYTES and rows <= WHOLE_GROUP_ROWS:
@@ -53,24 +60,6 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk
             row += len(records)
     if row != metadata.num_rows:
         raise damaged(file, f"it holds {row:,} of its {metadata.num_rows:,} rows")
-
-
-def _runs_of_groups(metadata: pq.FileMetaData) -> Iterator[tuple[list[int], int, int]]:
-    """Neighbouring row groups that together fill a batch: their numbers, rows and bytes."""
-    groups: list[int] = []
-    rows = size = 0
-    for number in range(metadata.num_row_groups):
-        group = metadata.row_group(number)
-        if group.num_rows <= 0:
-            continue
-        if groups and size + group.total_byte_size > BATCH_BYTES:
-            yield groups, rows, size
-            groups, rows, size = [], 0, 0
-        groups.append(number)
-        rows += group.num_rows
-        size += group.total_byte_size
-    if groups:
-        yield groups, rows, size
 
 
 class _GroupReader:
@@ -136,19 +125,21 @@ class _GroupReader:
             return int(first.get_total_buffer_size())
 
 
-def _gathered(parts: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    held: list[pa.RecordBatch] = []
+def _runs(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    """Neighbours that together stay within the limit. A larger item is a run of its own."""
+    run: list[T] = []
     size = 0
-    for part in parts:
-        part_bytes = part.get_total_buffer_size()
-        if held and size + part_bytes > 2 * BATCH_BYTES:
-            yield _joined(held)
-            held, size = [], 0
-        held.append(part)
-        size += part_bytes
-    if held:
-        yield _joined(held)
+    for item in items:
+        item_size = size_of(item)
+        if run and size + item_size > limit:
+            yield run
+            run, size = [], 0
+        run.append(item)
+        size += item_size
+    if run:
+        yield run
 
 
-def _joined(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
-    return parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+def _gathered(parts: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for run in _runs(parts, pa.RecordBatch.get_total_buffer_size, 2 * BATCH_BYTES):
+        yield run[0] if len(run) == 1 else pa.concat_batches(run)

@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, get_args
@@ -17,7 +16,7 @@ from corpus_assets.samples.pairs import Pair, Sample
 Flavor = Literal["core", "legacy", "neox"]
 FLAVORS: tuple[Flavor, ...] = get_args(Flavor)
 Part = Literal["train", "valid", "test"]
-PARTS: tuple[Part, ...] = ("train", "valid", "test")
+PARTS: tuple[Part, ...] = get_args(Part)
 
 # A last epoch of which less than this share is used gets a shuffle of its own. gpt-neox never gives it one.
 _SEPARATE_BELOW = {"legacy": 0.95, "core": 0.80, "neox": 0.0}
@@ -103,7 +102,7 @@ class PairOrder:
     def __getitem__(self, sample: int) -> Sample:
         sequences, windows = self.shuffles
         place, skip = self.window_start(int(windows[sample]))
-        return self.pair.sample(_lazily(sequences[place:]), skip, self.seq_length + 1)
+        return self.pair.sample(map(int, sequences[place:]), skip, self.seq_length + 1)
 
     @cached_property
     def _totals(self) -> Integers:
@@ -112,8 +111,3 @@ class PairOrder:
             sizes = self.pair.sizes[sequences[start : start + STEP]]
             sums.append(np.add.reduceat(sizes, np.arange(0, len(sizes), _STRIDE), dtype=np.int64))
         return np.cumsum(np.concatenate(sums))
-
-
-def _lazily(values: Integers) -> Iterator[int]:
-    for start in range(0, len(values), _STRIDE):
-        yield from values[start : start + _STRIDE].tolist()

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,11 +13,9 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.formats import llmc
 from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, documents_name, is_in_build, read_manifest
 from corpus_assets.formats.megatron import STEP, Column, Integers, bin_path, check_index, read_index
+from corpus_assets.formats.origins import Origins
 from corpus_assets.tokenization.reference import load_reference
 from corpus_assets.tokenization.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    from corpus_assets.formats.origins import Origins
 
 # No vocabulary reaches a million, so the upper 16 bits of a 32-bit id stay below this.
 _UPPER_HALF_LIMIT = 16
@@ -202,9 +199,7 @@ class Build:
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.open(self.folder / TOKENIZER_FOLDER)
 
-    def origins_of(self, split: str) -> "Origins":
-        from corpus_assets.formats.origins import Origins
-
+    def origins_of(self, split: str) -> Origins:
         if split not in self._origins:
             self._origins[split] = Origins(self.folder / documents_name(split))
         return self._origins[split]

@@ -73,7 +73,8 @@ class TrainingSamples:
 
     def __getitem__(self, id: int) -> Sample:
         id = operator.index(id)
-        id += len(self) * (id < 0)
+        if id < 0:
+            id += len(self)
         return next(self.between(id, id + 1))
 
     def __iter__(self) -> Iterator[Sample]:

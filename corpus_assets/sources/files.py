@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from corpus_assets.errors import CorpusError
 from corpus_assets.sources.compressions import COMPRESSIONS
+
+_HUB_URL = re.compile(r"hf://datasets/([\w.-]+/[\w.-]+)(?:@(refs/convert/[^/]+|refs/pr/\d+|[^/]+))?(?:/(.*?))?/?")
 
 
 class Layout(NamedTuple):
@@ -114,3 +117,11 @@ def scheme_of(location: str) -> str | None:
 
 def has_wildcard(pattern: str) -> bool:
     return any(character in pattern for character in "*?[")
+
+
+def parse_hub_url(url: str) -> tuple[str, str, str]:
+    """Its repo, revision and path."""
+    match = _HUB_URL.fullmatch(url)
+    if match is None:
+        raise CorpusError(f"{url}: write a Hub address as hf://datasets/OWNER/NAME/GLOB, or NAME@REVISION/GLOB.")
+    return match[1], unquote(match[2] or "main"), match[3] or ""

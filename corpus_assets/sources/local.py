@@ -6,7 +6,6 @@ import stat
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import CHECKS, DONE, MANIFEST, ORIGINS, TOKENIZER_FOLDER
@@ -16,13 +15,8 @@ from corpus_assets.sources.patterns import Glob
 # Links can make exponentially many routes to a folder. Each route is walked, since `ignore` may leave out all but one.
 MOST_ROUTES = 16
 
-
-class Visit(NamedTuple):
-    """A folder, by whichever route it is reached, and what is sought in it."""
-
-    device: int
-    inode: int
-    glob: Glob
+Visit = tuple[int, int, Glob]
+"""A folder's device and inode, which are the same by every route, and what is sought in it."""
 
 
 def list_local(pattern: str, folder: Path, output: Path | None, is_ignored: Callable[[SourceFile], bool]) -> Listing:
@@ -61,9 +55,9 @@ class _Walk:
                 return
             if glob.is_matched and format_of(name):
                 self._add(f"{name}/", f"{location}/", 0)
-            visit = Visit(status.st_dev, status.st_ino, glob.below)
+            visit = status.st_dev, status.st_ino, glob.below
             if glob.goes_deeper and visit not in self._fruitless:
-                self._enter(name, location, visit)
+                self._enter(name, location, glob, visit)
         except PermissionError:
             self._refuse(name, location, "this cannot be read. Check its permissions and its folder's")
         except OSError as error:
@@ -72,7 +66,7 @@ class _Walk:
             elif not self._is_our_latest(location):
                 self._refuse(name, location, f"{error.strerror}. Mend or remove this link")
 
-    def _enter(self, name: str, location: str, visit: Visit) -> None:
+    def _enter(self, name: str, location: str, glob: Glob, visit: Visit) -> None:
         self._visits[visit] += 1
         with os.scandir(location) as scan:
             entries = {entry.name: entry for entry in scan}
@@ -89,7 +83,7 @@ class _Walk:
             found, self._route[visit] = len(self.files), name
             start = "" if name == "." else os.path.join(name, "")
             for child, entry in sorted(entries.items()):
-                left = visit.glob.after(child)
+                left = glob.after(child)
                 if left.is_matched or (left.goes_deeper and (entry.is_symlink() or entry.is_dir())):
                     self.visit(start + child, entry.path, left)
             del self._route[visit]

@@ -7,8 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, cast
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.files import Listing, Reply, SourceFile, scheme_of
-from corpus_assets.sources.hub_address import parse_hub_url
+from corpus_assets.sources.files import Listing, Reply, SourceFile, parse_hub_url, scheme_of
 from corpus_assets.sources.pins import Pins
 from corpus_assets.sources.redaction import public_url
 

@@ -23,7 +23,7 @@ ADDED_TOKENS_FILE = "added_tokens.json"
 
 class ModelKind(NamedTuple):
     writer: str
-    """Its function in `models.py`. It is named, so that locating a tokenizer loads no library."""
+    """Its function in `preparing.py`. It is named, so that locating a tokenizer loads no library."""
     files: tuple[str, ...] = ()
     """What its model is called in a folder or repo."""
     ending: str | None = None

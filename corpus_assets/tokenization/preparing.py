@@ -23,7 +23,6 @@ from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.hashing import hash_bytes, hash_file
 from corpus_assets.sources.schemes import hub
-from corpus_assets.sources.transfer import call_remote
 from corpus_assets.tokenization.byte_level import PATTERNS, bpe_json, ranks_json
 from corpus_assets.tokenization.locating import Located
 from corpus_assets.tokenization.reference import compiled
@@ -137,6 +136,9 @@ def from_encoding(located: Located, folder: Path) -> Model:
     if located.name == "gpt2":
         content = _vocab_and_merges(*map(_gpt2_file, GPT2_FILES))
         return _tiktoken(content, PATTERNS["gpt2"], {END_OF_TEXT: content["model"]["vocab"].pop(END_OF_TEXT)}, folder)
+    # It takes longer to import than all the libraries above.
+    from corpus_assets.sources.transfer import call_remote
+
     made = call_remote(f"tiktoken's {located.name}", ENCODING_CONSTRUCTORS[located.name])
     content = ranks_json(made["mergeable_ranks"], made["pat_str"])
     return _tiktoken(content, made["pat_str"], made["special_tokens"], folder)

@@ -13,8 +13,7 @@ from huggingface_hub import constants, errors
 from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status  # type: ignore[attr-defined]
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.files import Listing, Reply, SourceFile, has_wildcard, unread_folder
-from corpus_assets.sources.hub_address import parse_hub_url
+from corpus_assets.sources.files import Listing, Reply, SourceFile, has_wildcard, parse_hub_url, unread_folder
 from corpus_assets.sources.patterns import Glob, walk
 from corpus_assets.sources.redaction import redact_record
 from corpus_assets.sources.transfer import call_remote, range_from, start_of, status_of
@@ -31,9 +30,8 @@ for _name in ("huggingface_hub.file_download", "huggingface_hub.utils._http", "h
 def resolve_revision(repo_type: str, repo: str, revision: str) -> str:
     @_explained(repo)
     def resolve() -> str:
-        return str(
-            huggingface_hub.repo_info(repo, repo_type=repo_type, revision=revision, timeout=API_TIMEOUT_SECONDS).sha
-        )
+        info = huggingface_hub.repo_info(repo, repo_type=repo_type, revision=revision, timeout=API_TIMEOUT_SECONDS)
+        return str(info.sha)
 
     return call_remote(repo, resolve)
 
@@ -62,7 +60,8 @@ def list_url(pattern: str, revision: str | None) -> Listing:
     else:
         matches, is_folder = walk(root, f"{path}/**".lstrip("/"), tree), True
     files = [
-        unread_folder(name) if name.endswith("/") else _describe(name, entries[name], revision) for name in matches
+        unread_folder(name) if name.endswith("/") else _describe(repo, name, entries[name], revision)
+        for name in matches
     ]
     return Listing(files, is_folder)
 
@@ -87,11 +86,11 @@ def _pages(repo: str, method: str, url: str, **options: Any) -> list[Any]:
     return entries
 
 
-def _describe(name: str, entry: dict[str, Any], commit: str | None) -> SourceFile:
+def _describe(repo: str, name: str, entry: dict[str, Any], commit: str | None) -> SourceFile:
     content = f"sha256:{entry['lfs']['oid']}" if entry.get("lfs") else f"git-sha1:{entry['oid']}"
     # Those who may not read a gated repo can still list it, with asterisks for hashes.
     if "*" in content:
-        raise _gated(parse_hub_url(name).repo)
+        raise _gated(repo)
     return SourceFile(name, name, entry["size"], content, commit)
 
 
