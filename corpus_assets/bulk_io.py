@@ -52,6 +52,13 @@ def read_range(path: Path, start: int, stop: int) -> Iterator[NDArray[np.uint8]]
             yield reader.read(at, min(BLOCK_BYTES, stop - at))
 
 
+def hash_uncached(path: Path) -> str:
+    hasher = xxhash.xxh3_128()
+    for block in read_ahead(read_range(path, 0, path.stat().st_size)):
+        hasher.update(block.data)
+    return labelled(hasher)
+
+
 def _aligned(size: int) -> NDArray[np.uint8]:
     if _HUGE_PAGE <= size <= _HUGE_BLOCK_BYTES:
         memory, alignment = _huge_block(), _HUGE_PAGE

@@ -23,15 +23,3 @@ def hash_bytes(data: bytes | memoryview) -> str:
 def hash_file(path: Path) -> str:
     with path.open("rb", buffering=0) as file:
         return f"xxh128:{hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()}"
-
-
-def hash_output(path: Path) -> str:
-    """For files that nothing is about to read again, so that a large one need not pass through the page cache."""
-    if path.stat().st_size < 64 << 20:
-        return hash_file(path)
-    from corpus_assets.bulk_io import read_ahead, read_range
-
-    hasher = xxhash.xxh3_128()
-    for block in read_ahead(read_range(path, 0, path.stat().st_size)):
-        hasher.update(block.data)
-    return labelled(hasher)

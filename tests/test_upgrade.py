@@ -1,6 +1,7 @@
 """What version 0.1.0 stored is used as it is. fixtures/record_release.py made the archive."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -40,6 +41,13 @@ def test_nothing_is_tokenized_again_and_the_bytes_are_the_same(space, released, 
     assert space.tokenized(corpus) == []
     assert token_files(space.folder / "data" / corpus / "latest") == before == token_files(released[corpus])
     space.cli("verify", corpus)
+
+
+def test_every_key_and_the_builds_id_are_those_of_the_release(space, released):
+    before = space.published("web")
+    assert (space.made("web"), space.build("web").plan.folder) == ([], released["web"])
+    shutil.rmtree("data")
+    assert (space.build("web").plan.folder, space.published("web")) == (released["web"], before)
 
 
 def test_gc_keeps_what_old_builds_were_made_from(space, released):

@@ -7,17 +7,12 @@ import dagster as dg
 
 from corpus_assets.assets.automation import backfill, failing_schedule, is_cron, jobs
 from corpus_assets.assets.dataset import dataset, unlisted_dataset
-from corpus_assets.assets.export import export
 from corpus_assets.assets.graph import Graph
-from corpus_assets.assets.length_histogram import length_histogram
-from corpus_assets.assets.merged_index import merged_index
-from corpus_assets.assets.raw_shard import raw_shard
+from corpus_assets.assets.partitioned import partitioned_asset
 from corpus_assets.assets.resource import Builds
-from corpus_assets.assets.token_counts import token_counts
-from corpus_assets.assets.tokenized_shard import tokenized_shard
 from corpus_assets.display import printable, quoted
 from corpus_assets.errors import CorpusError
-from corpus_assets.pipeline.dataset import Dataset
+from corpus_assets.pipeline.publish import Dataset
 
 
 def definitions(builds: Builds) -> dg.Definitions:
@@ -50,10 +45,7 @@ def definitions(builds: Builds) -> dg.Definitions:
 
 
 def _assets(graph: Graph) -> list[dg.AssetsDefinition]:
-    config = graph.project.config.corpus(graph.corpus)
-    by_shard = [] if config.is_mixture else [raw_shard(graph), tokenized_shard(graph), token_counts(graph)]
-    exports = [export(graph, layout) for layout in config.export]
-    return [*by_shard, length_histogram(graph), merged_index(graph), *exports, dataset(graph)]
+    return [*(partitioned_asset(graph, name) for name in graph.steps), dataset(graph)]
 
 
 def materialize_dataset(builds: Builds, corpus: str) -> Dataset:

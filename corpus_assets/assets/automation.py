@@ -10,10 +10,10 @@ import dagster as dg
 
 from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.resource import Builds
-from corpus_assets.pipeline.builder import open_builder
+from corpus_assets.pipeline.builder import open_finder
 from corpus_assets.pipeline.project import Project
-from corpus_assets.pipeline.status import SHARD_STAGES, corpus_status
-from corpus_assets.workers.progress import Progress
+from corpus_assets.pipeline.status import corpus_status
+from corpus_assets.pipeline.steps import BY_SHARD
 
 CORPUS_TAG = "corpus-assets/corpus"
 ROUND_TAG = "corpus-assets/round"
@@ -25,7 +25,7 @@ _LIVE = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTI
 def jobs(graph: Graph) -> list[Any]:
     found = [_job(graph, "dataset", ["dataset"], "Builds and publishes the corpus, with whatever it lacks.")]
     if not graph.project.config.corpus(graph.corpus).is_mixture:
-        found.append(_job(graph, "shards", SHARD_STAGES, "Downloads, tokenizes and counts one shard per run."))
+        found.append(_job(graph, "shards", BY_SHARD, "Downloads, tokenizes and counts one shard per run."))
     return found
 
 
@@ -67,15 +67,15 @@ def backfill(
 ) -> tuple[dg.ScheduleDefinition, dg.SensorDefinition]:
     corpus = graph.corpus
     # A schedule has one job, so this one holds both kinds of run, and each request picks its assets.
-    assets = ["dataset", *SHARD_STAGES] if by_shard else ["dataset"]
+    assets = ["dataset", *BY_SHARD] if by_shard else ["dataset"]
     job = _job(graph, "backfill", assets, "The runs that the schedule starts.")
 
     def requests(project: Project, round: str, tried: set[str | None]) -> list[dg.RunRequest] | dg.SkipReason:
-        with open_builder(project, Progress(), on_cluster=False) as builder:
-            status = corpus_status(builder, corpus)
+        with open_finder(project) as finder:
+            status = corpus_status(finder, corpus)
         missing = status["to_build"] if by_shard else []
         if shards := [key for key in missing if key not in tried]:
-            stages = [graph.key(stage) for stage in SHARD_STAGES]
+            stages = [graph.key(stage) for stage in BY_SHARD]
             return [
                 dg.RunRequest(
                     f"{round}/{key}",

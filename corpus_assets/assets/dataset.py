@@ -4,25 +4,25 @@ import time
 
 import dagster as dg
 
-from corpus_assets.assets import export, length_histogram, merged_index, metadata
-from corpus_assets.assets.graph import Graph
-from corpus_assets.assets.recording import Events, Report, Upstream, materialized
+from corpus_assets.assets import metadata
+from corpus_assets.assets.graph import Graph, Node
+from corpus_assets.assets.recording import Events, materialized
+from corpus_assets.assets.reporting import Report
 from corpus_assets.assets.resource import Builds
 from corpus_assets.checks.checks import ADVISORY, DESCRIPTIONS, Check, FailedChecks
 from corpus_assets.display import printable
 from corpus_assets.formats.manifest import REPORT
-from corpus_assets.pipeline.dataset import Dataset
+from corpus_assets.pipeline.publish import Dataset
+from corpus_assets.pipeline.steps import split_steps
 from corpus_assets.reports import tables
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.trainers import trainer_lines
 
 
 def dataset(graph: Graph) -> dg.AssetsDefinition:
-    exports = [f"export_{layout}" for layout in graph.project.config.corpus(graph.corpus).export]
-
     @dg.asset(
         **graph.asset("dataset"),
-        deps=[graph.key(name) for name in ("length_histogram", "merged_index", *exports)],
+        deps=[graph.key(step.name) for step in split_steps(graph.project.config.corpus(graph.corpus))],
         check_specs=[
             dg.AssetCheckSpec(name, asset=graph.key("dataset"), description=description)
             for name, description in DESCRIPTIONS.items()
@@ -60,8 +60,7 @@ def unlisted_dataset(graph: Graph, problem: str) -> dg.AssetsDefinition:
 
 def _report(built: Dataset, seconds: float) -> Report:
     plan, splits = built.plan, built.manifest["splits"]
-    sums = {key: sum(split[key] for split in splits.values()) for key in ("documents", "tokens", "text_bytes")}
-    described = metadata.totals(sums) | {
+    described = metadata.totals(splits.values()) | {
         "bytes": sum(output["bytes"] for output in built.manifest["outputs"].values()),
         "path": metadata.path(plan.folder),
         "report": metadata.path(plan.folder / REPORT),
@@ -76,12 +75,8 @@ def _report(built: Dataset, seconds: float) -> Report:
     described |= {
         f"mixture, {name}": metadata.table(tables.mixture_table(s)) for name, s in splits.items() if "mixture" in s
     }
-    upstream = [
-        *(Upstream(length_histogram.report, plan.corpus, "length_histogram", split) for split in splits),
-        *(Upstream(merged_index.report, plan.corpus, "merged_index", split) for split in splits),
-        *(export.as_upstream(plan.corpus, layout, split) for layout, split in built.parts.exports),
-    ]
-    return Report(plan.id, described, upstream)
+    parents = [Node(plan.corpus, step.name, split) for step in split_steps(plan.config) for split in splits]
+    return Report(plan.id, described, parents)
 
 
 def _check_result(check: Check) -> dg.AssetCheckResult:

@@ -1,14 +1,15 @@
-"""The keys, partitions and dependencies of one corpus's assets."""
+"""The keys, partitions and dependencies of one corpus's assets, as the steps describe them."""
 
 from dataclasses import dataclass
-from typing import TypedDict
+from functools import cached_property
+from typing import Any, NamedTuple, TypedDict
 
 import dagster as dg
 
 from corpus_assets.pipeline.project import Project
-from corpus_assets.store.store import FORMAT_VERSION
+from corpus_assets.pipeline.steps import BY_SHARD, SHARD_STEPS, Step, split_steps
 
-CODE_VERSION = str(FORMAT_VERSION)
+CODE_VERSION = "1"
 
 
 class _Identity(TypedDict):
@@ -17,14 +18,16 @@ class _Identity(TypedDict):
     code_version: str
 
 
-def shards_behind(project: Project, corpus: str, split: str) -> list[tuple[str, str]]:
-    """Every shard that decides what a split holds, as its corpus and key."""
-    return [
-        (name, key)
-        for name, owner in project.owners(corpus, split)
-        for key, partition in project.corpus(name).partitions.items()
-        if partition.split == owner
-    ]
+class Node(NamedTuple):
+    """One partition of one asset."""
+
+    corpus: str
+    step: str
+    partition: str
+
+    @property
+    def key(self) -> dg.AssetKey:
+        return dg.AssetKey([self.corpus, self.step])
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,11 @@ class Graph:
         """The corpus's name as Dagster allows it for groups, jobs and schedules."""
         return self.corpus.replace("-", "_")
 
-    @property
-    def shards(self) -> dg.StaticPartitionsDefinition:
-        return dg.StaticPartitionsDefinition([*self.project.corpus(self.corpus).partitions])
-
-    @property
-    def splits(self) -> dg.StaticPartitionsDefinition:
-        return dg.StaticPartitionsDefinition([*self.project.config.corpus(self.corpus).splits])
+    @cached_property
+    def steps(self) -> dict[str, Step[Any]]:
+        config = self.project.config.corpus(self.corpus)
+        steps: list[Step[Any]] = [*(() if config.is_mixture else SHARD_STEPS), *split_steps(config)]
+        return {step.name: step for step in steps}
 
     def key(self, name: str) -> dg.AssetKey:
         return dg.AssetKey([self.corpus, name])
@@ -52,13 +53,32 @@ class Graph:
         """What every asset passes to `dg.asset`."""
         return {"key": self.key(name), "group_name": self.identifier, "code_version": CODE_VERSION}
 
-    def from_shards(self, name: str) -> list[dg.AssetDep]:
-        """A split asset's dependencies on the shard asset `name`, in this corpus or in those that it mixes."""
-        splits_by_shard: dict[str, dict[str, list[str]]] = {}
-        for split in self.project.config.corpus(self.corpus).splits:
-            for corpus, key in shards_behind(self.project, self.corpus, split):
-                splits_by_shard.setdefault(corpus, {}).setdefault(key, []).append(split)
+    def partitions(self, step: str) -> dg.StaticPartitionsDefinition:
+        listed = self.project.corpus(self.corpus)
+        return dg.StaticPartitionsDefinition([*(listed.partitions if step in BY_SHARD else listed.config.splits)])
+
+    def parents(self, step: str, partition: str) -> list[Node]:
+        """A split's parents among the shards are all that decide what it holds, in any corpus."""
+        if (after := self.steps[step].after) is None:
+            return []
+        if (after in BY_SHARD) == (step in BY_SHARD):
+            return [Node(self.corpus, after, partition)]
         return [
-            dg.AssetDep([corpus, name], partition_mapping=dg.StaticPartitionMapping(mapping))
-            for corpus, mapping in splits_by_shard.items()
+            Node(corpus, after, key)
+            for corpus, owner in self.project.owners(self.corpus, partition)
+            for key, shard in self.project.corpus(corpus).partitions.items()
+            if shard.split == owner
+        ]
+
+    def dependencies(self, step: str) -> list[dg.AssetDep]:
+        after = self.steps[step].after
+        if after is None or (after in BY_SHARD) == (step in BY_SHARD):
+            return [dg.AssetDep(self.key(after))] if after else []
+        splits_by_shard: dict[dg.AssetKey, dict[str, list[str]]] = {}
+        for split in self.project.config.corpus(self.corpus).splits:
+            for parent in self.parents(step, split):
+                splits_by_shard.setdefault(parent.key, {}).setdefault(parent.partition, []).append(split)
+        return [
+            dg.AssetDep(key, partition_mapping=dg.StaticPartitionMapping(mapping))
+            for key, mapping in splits_by_shard.items()
         ]

@@ -1,24 +1,20 @@
 """Pieces of materialization metadata that several assets share."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from corpus_assets.assets.recording import Report, Upstream
 from corpus_assets.display import printable
-from corpus_assets.reports.tables import Table
-from corpus_assets.store.store import Result
+from corpus_assets.formats.manifest import Amounts, summed
+from corpus_assets.reports.tables import Table, dropped_table
+from corpus_assets.store.results import Result
 
 Metadata = dict[str, Any]
 
 
-def not_needed(upstream: Sequence[Upstream] = ()) -> Report:
-    return Report("not-needed", {"needed": False, "reason": "This shard lies past its split's cap."}, upstream)
-
-
-def work(results: Sequence[Result], count_bytes: int) -> Metadata:
+def work(results: Sequence[Result[Any]], count_bytes: int) -> Metadata:
     """The time is that of making the results, whenever that was."""
     seconds = sum(result.seconds for result in results)
     return {
@@ -29,9 +25,13 @@ def work(results: Sequence[Result], count_bytes: int) -> Metadata:
     }
 
 
-def totals(facts: dict[str, Any]) -> Metadata:
-    counts = {key: facts[key] for key in ("documents", "tokens", "text_bytes")}
-    return counts | {"bytes_per_token": round(facts["text_bytes"] / max(facts["tokens"], 1), 3)}
+def totals(parts: Collection[Amounts]) -> Metadata:
+    sums = summed(parts)
+    return {**sums, "bytes_per_token": round(sums["text_bytes"] / max(sums["tokens"], 1), 3)}
+
+
+def dropped(counts: dict[str, int]) -> Metadata:
+    return {"dropped": table(dropped_table(counts))} if counts else {}
 
 
 def path(location: Path | str) -> dg.MetadataValue[Any]:

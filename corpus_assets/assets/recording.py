@@ -1,45 +1,26 @@
 """Tells Dagster about a partition, and about the ancestors that were built on the way to it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from corpus_assets.assets.graph import CODE_VERSION
+from corpus_assets.assets import reporting
+from corpus_assets.assets.graph import CODE_VERSION, Node
+from corpus_assets.assets.reporting import Report
 from corpus_assets.pipeline.builder import Builder
 
 Events = Iterator[Any]
 
 
-@dataclass(frozen=True)
-class Upstream:
-    """A partition that another depends on, and the function that builds and describes it."""
-
-    report: Callable[..., "Report"]
-    corpus: str
-    asset: str
-    partition: str
-
-    @property
-    def key(self) -> dg.AssetKey:
-        return dg.AssetKey([self.corpus, self.asset])
-
-
-@dataclass(frozen=True)
-class Report:
-    version: str
-    metadata: dict[str, Any]
-    upstream: Sequence[Upstream] = ()
-
-
 def materialized(context: dg.AssetExecutionContext, builder: Builder, report: Report, **more: Any) -> Events:
     ledger = _Ledger(context, builder)
     if _is_thrown_away(context):
-        report = replace(report, upstream=())
-    yield from ledger.record_all(report.upstream)
+        report = replace(report, parents=())
+    yield from ledger.record_all(report.parents)
     yield dg.MaterializeResult(
         data_version=dg.DataVersion(report.version), metadata=report.metadata, tags=ledger.pointers(report), **more
     )
@@ -58,25 +39,25 @@ class _Ledger:
 
     def __init__(self, context: dg.AssetExecutionContext, builder: Builder) -> None:
         self._instance, self._builder = context.instance, builder
-        self._visited: set[tuple[dg.AssetKey, str]] = set()
+        self._visited: set[Node] = set()
         self._latest: dict[dg.AssetKey, dict[str, tuple[int, str | None]]] = {}
         """For each partition, the storage id and data version of its last materialization."""
 
-    def record_all(self, partitions: Sequence[Upstream]) -> Events:
+    def record_all(self, partitions: Sequence[Node]) -> Events:
         """Goes asset by asset, so that Dagster is asked for storage ids once per asset and not once per event."""
         reports = {
-            upstream: upstream.report(self._builder, upstream.corpus, upstream.partition)
-            for upstream in dict.fromkeys(partitions)
-            if (upstream.key, upstream.partition) not in self._visited
+            node: reporting.report(self._builder, node)
+            for node in dict.fromkeys(partitions)
+            if node not in self._visited
         }
-        self._visited |= {(upstream.key, upstream.partition) for upstream in reports}
+        self._visited |= reports.keys()
         if not reports:
             return
         by_asset = defaultdict(list)
-        for upstream, report in reports.items():
-            by_asset[upstream.key].append((upstream.partition, report))
+        for node, report in reports.items():
+            by_asset[node.key].append((node.partition, report))
         for key, found in by_asset.items():
-            yield from self.record_all([upstream for _, report in found for upstream in report.upstream])
+            yield from self.record_all([node for _, report in found for node in report.parents])
             stale = [(partition, report) for partition, report in found if not self._is_fresh(key, partition, report)]
             for partition, report in stale:
                 tags = {"dagster/data_version": report.version, "dagster/data_version_is_user_provided": "true"}
@@ -87,7 +68,7 @@ class _Ledger:
 
     def pointers(self, report: Report) -> dict[str, str]:
         tags = {}
-        for key in {upstream.key for upstream in report.upstream}:
+        for key in {node.key for node in report.parents}:
             storage_id, version = max(self._latest_of(key).values())
             tags[f"dagster/input_event_pointer/{key.to_user_string()}"] = str(storage_id)
             tags[f"dagster/input_data_version/{key.to_user_string()}"] = str(version)
@@ -96,7 +77,7 @@ class _Ledger:
     def _is_fresh(self, key: dg.AssetKey, partition: str, report: Report) -> bool:
         storage_id, version = self._latest_of(key).get(partition, (0, None))
         return version == report.version and all(
-            self._latest_of(upstream.key)[upstream.partition][0] < storage_id for upstream in report.upstream
+            self._latest_of(node.key)[node.partition][0] < storage_id for node in report.parents
         )
 
     def _latest_of(self, key: dg.AssetKey) -> dict[str, tuple[int, str | None]]:

@@ -11,8 +11,8 @@ from corpus_assets.config import Config
 from corpus_assets.display import printable, size
 from corpus_assets.errors import CorpusError, TransferError, explained
 from corpus_assets.pipeline.builder import Builder, open_builder
-from corpus_assets.pipeline.dataset import Dataset
 from corpus_assets.pipeline.project import Project
+from corpus_assets.pipeline.publish import Dataset
 from corpus_assets.workers.progress import Progress, Stage
 
 # Each line is a write to Dagster's event log.

@@ -1,9 +1,12 @@
 """The checks on a build: their names, and what they found."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TypedDict
 
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats.manifest import CHECKS, FORMAT_VERSION, as_json
 
 DESCRIPTIONS = {
     "index": "Each index is consistent, and matches the size of its .bin.",
@@ -32,6 +35,43 @@ class Check:
     @property
     def verdict(self) -> str:
         return "FAILED" if self.is_fault else {True: "ok", False: "warning", None: "skipped"}[self.passed]
+
+
+@dataclass(frozen=True)
+class Record:
+    """`checks.json`."""
+
+    folder: str | None
+    config_folder: str
+    engines: list[str]
+    checks: list[Check]
+
+    def as_json(self) -> bytes:
+        return as_json({"format_version": FORMAT_VERSION, **asdict(self)})
+
+
+def read_record(build: Path) -> Record:
+    found = json.loads((build / CHECKS).read_bytes())
+    return Record(found.get("folder"), found["config_folder"], found["engines"], [Check(**c) for c in found["checks"]])
+
+
+class Findings(TypedDict):
+    """Of a look at every token of a pair."""
+
+    hash: str
+    least_id: int
+    largest_id: int
+    unmarked: int
+    """Documents whose markers are not in their places."""
+    first_unmarked: int | None
+    eod_in_text: int
+
+
+class PairFacts(TypedDict):
+    documents: int
+    tokens: int
+    truncated: list[int]
+    scan: Findings
 
 
 class FailedChecks(CorpusError):

@@ -7,7 +7,7 @@ from pathlib import Path
 from corpus_assets.disk import link, replacing
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import read_manifest
-from corpus_assets.hashing import hash_output
+from corpus_assets.store.results import hash_output
 from corpus_assets.store.store import Store, files_under
 
 

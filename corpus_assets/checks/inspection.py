@@ -1,6 +1,6 @@
 """One pass over a pair that looks at every token."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,26 +8,44 @@ import xxhash
 
 from corpus_assets.arrays import Array, spans
 from corpus_assets.bulk_io import BLOCK_BYTES, BulkReader, read_ahead
+from corpus_assets.checks.checks import Findings
 from corpus_assets.formats.markers import Markers
 from corpus_assets.formats.megatron import Index
 from corpus_assets.hashing import labelled
 
 
 @dataclass
-class Scan:
-    hash: str = ""
+class Inspection:
+    markers: Markers
+    eod_id: int | None
     least_id: int = 0
     largest_id: int = 0
     unmarked: int = 0
-    """Documents whose markers are not in their places."""
     first_unmarked: int | None = None
     eod_in_text: int = 0
-    section_hashes: list[str] = field(default_factory=list)
+    truncated: list[int] = field(default_factory=list)
 
-    def look_at(
-        self, first: int, offsets: Array, ids: Array, is_cut: Array, markers: Markers, eod_id: int | None
-    ) -> None:
+    def add(self, later: "Inspection") -> None:
+        self.least_id, self.largest_id = min(self.least_id, later.least_id), max(self.largest_id, later.largest_id)
+        self.first_unmarked = later.first_unmarked if self.first_unmarked is None else self.first_unmarked
+        self.unmarked += later.unmarked
+        self.eod_in_text += later.eod_in_text
+        self.truncated += later.truncated
+
+    def findings(self, hash: str) -> Findings:
+        return {
+            "hash": hash,
+            "least_id": self.least_id,
+            "largest_id": self.largest_id,
+            "unmarked": self.unmarked,
+            "first_unmarked": self.first_unmarked,
+            "eod_in_text": self.eod_in_text,
+        }
+
+    def look_at(self, first: int, offsets: Array, ids: Array, is_cut: Array) -> None:
         """Takes in a run of whole documents, of which the first has the number `first`."""
+        markers, eod_id = self.markers, self.eod_id
+        self.truncated += (first + np.flatnonzero(is_cut)).tolist()
         if not len(ids):
             return
         self.largest_id = max(self.largest_id, int(ids.max()))
@@ -48,23 +66,13 @@ class Scan:
         self.unmarked += int(wrong.sum())
 
 
-def scan_pair(
-    index: Index,
-    markers: Markers,
-    eod_id: int | None,
-    truncated: Sequence[int] = (),
-    section_stops: Sequence[int] = (),
-    going_on: Callable[[], None] = lambda: None,
-) -> Scan:
-    """The index must have passed `check_index`. Also hashes the sections that end at the given byte offsets."""
-    scan, whole, sections = Scan(), xxhash.xxh3_128(), _SectionHashes(section_stops)
+def inspect_pair(index: Index, markers: Markers, eod_id: int | None, truncated: Sequence[int] = ()) -> Findings:
+    """The index must have passed `check_index`."""
+    inspection, hasher = Inspection(markers, eod_id), xxhash.xxh3_128()
     for first, offsets, ids in read_ahead(_blocks(index)):
-        going_on()
-        whole.update(ids.data)
-        sections.update(ids.view(np.uint8))
-        scan.look_at(first, offsets, ids, np.isin(first + np.arange(len(offsets) - 1), truncated), markers, eod_id)
-    scan.hash, scan.section_hashes = labelled(whole), sections.finish()
-    return scan
+        hasher.update(ids.data)
+        inspection.look_at(first, offsets, ids, np.isin(first + np.arange(len(offsets) - 1), truncated))
+    return inspection.findings(labelled(hasher))
 
 
 def _blocks(index: Index) -> Iterator[tuple[int, Array, Array]]:
@@ -86,24 +94,3 @@ def _document_offsets(index: Index) -> Iterator[tuple[int, Array]]:
         )
         yield first, offsets[boundaries - boundaries[0]]
         first, previous = first + len(boundaries) - 1, boundaries[-1:]
-
-
-class _SectionHashes:
-    def __init__(self, stops: Sequence[int]) -> None:
-        self._stops, self._position = stops, 0
-        self._hasher = xxhash.xxh3_128()
-        self._hashes: list[str] = []
-
-    def update(self, data: Array) -> None:
-        while len(self._hashes) < len(self._stops):
-            part, data = np.split(data, [self._stops[len(self._hashes)] - self._position])
-            self._hasher.update(part.data)
-            self._position += len(part)
-            if self._position < self._stops[len(self._hashes)]:
-                return
-            self._hashes.append(labelled(self._hasher))
-            self._hasher.reset()
-
-    def finish(self) -> list[str]:
-        self.update(np.zeros(0, np.uint8))
-        return self._hashes

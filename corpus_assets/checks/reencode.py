@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,15 +15,16 @@ from corpus_assets.arrays import to_numpy
 from corpus_assets.checks.checks import Check
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
-from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, documents_name
+from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, PairEntry, Source, origins_name
 from corpus_assets.formats.megatron import read_index
 from corpus_assets.formats.origins import Origins
 from corpus_assets.hashing import hash_file
-from corpus_assets.pipeline.shard_stage import RAW, raw_key
 from corpus_assets.readers.options import LARGEST_DOCUMENT_LIMIT, ReadOptions
 from corpus_assets.readers.reading import read_chunks
+from corpus_assets.shards.stages import RAW, Download
 from corpus_assets.sources.files import SourceFile, scheme_of
-from corpus_assets.store.store import Facts, Store
+from corpus_assets.store.results import Result
+from corpus_assets.store.store import Store
 from corpus_assets.tokenization.reference import load_reference
 from corpus_assets.tokenization.tokenizer import Tokenizer
 
@@ -38,18 +40,19 @@ class SourceFinder:
     config_folder: Path
     store: Store
 
-    def find(self, source: Facts) -> Path | None:
+    def find(self, source: Source) -> Path | None:
         if scheme_of(source["file"]):
-            raw = self.store.get("raw", raw_key(source["hash"]))
+            raw = self._download(source)
             return raw.folder / RAW if raw else None
         path = self.config_folder / source["file"]
         return path if os.path.isfile(path) and path.stat().st_size == source["bytes"] else None
 
-    def is_as_built(self, source: Facts, path: Path) -> bool:
-        if not scheme_of(source["file"]):
-            return bool(hash_file(path) == source["hash"])
-        raw = self.store.get("raw", raw_key(source["hash"]))
-        return raw is not None and hash_file(path) == raw.files[RAW][1]
+    def is_as_built(self, source: Source, path: Path) -> bool:
+        raw = self._download(source) if scheme_of(source["file"]) else None
+        return hash_file(path) == (raw.files[RAW][1] if raw else source["hash"])
+
+    def _download(self, source: Source) -> Result[Any] | None:
+        return self.store.get(Download(SourceFile(source["file"], source["file"], source["bytes"], source["hash"])))
 
 
 def check_sources(folder: Path, manifest: Manifest, finder: SourceFinder, *, thorough: bool) -> Check:
@@ -57,7 +60,7 @@ def check_sources(folder: Path, manifest: Manifest, finder: SourceFinder, *, tho
     checked = 0
     try:
         for split in manifest["splits"]:
-            for name, rows in _sample(folder / documents_name(split), thorough=thorough):
+            for name, rows in _sample(folder / origins_name(split), thorough=thorough):
                 if (path := finder.find(sources[name])) is None:
                     continue
                 problem = _compare(folder, manifest, split, sources[name], path, rows)
@@ -98,7 +101,7 @@ def _sample(path: Path, *, thorough: bool) -> Iterator[tuple[tuple[str, str], di
 
 
 def _compare(
-    folder: Path, manifest: Manifest, split: str, source: Facts, path: Path, rows: dict[int, tuple[int, bool]]
+    folder: Path, manifest: Manifest, split: str, source: Source, path: Path, rows: dict[int, tuple[int, bool]]
 ) -> str | None:
     file = SourceFile(source["file"], str(path), source["bytes"])
     recipe = manifest["mixed_recipes"].get(source["corpus"], manifest["recipe"])
@@ -133,7 +136,7 @@ def _texts_at(path: Path, file: SourceFile, options: ReadOptions, rows: set[int]
     return texts
 
 
-def _tokens_of(folder: Path, pairs: list[Facts], document: int) -> list[int]:
+def _tokens_of(folder: Path, pairs: list[PairEntry], document: int) -> list[int]:
     for pair in pairs:
         if document < pair["documents"]:
             index = read_index(folder / pair["prefix"])

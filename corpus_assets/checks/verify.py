@@ -1,6 +1,5 @@
 """The checks on a build or a bare pair. Publishing and `corpus-assets verify` run the same ones."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,30 +8,38 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpus_assets.checks.checks import Check
+from corpus_assets.checks.checks import Check, Findings, read_record
 from corpus_assets.checks.damage import damaged_links
-from corpus_assets.checks.inspection import Scan, scan_pair
+from corpus_assets.checks.inspection import inspect_pair
 from corpus_assets.checks.reencode import SourceFinder, check_sources
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
-from corpus_assets.formats.manifest import CHECKS, DONE, Manifest, documents_name, done_text, read_manifest
+from corpus_assets.formats.manifest import (
+    DONE,
+    Manifest,
+    PairEntry,
+    Split,
+    done_text,
+    origins_name,
+    read_manifest,
+)
 from corpus_assets.formats.markers import Markers
 from corpus_assets.formats.megatron import Index, check_index, read_index
-from corpus_assets.hashing import hash_output
-from corpus_assets.store.store import STORE_NAME, Facts, Store
+from corpus_assets.store.results import hash_output
+from corpus_assets.store.store import STORE_NAME, Store
 
 
 def verify_build(folder: Path) -> list[Check]:
     manifest = read_manifest(folder)
-    markers, eod_id = _markers(manifest), manifest["tokenizer"]["eod_id"]
+    markers, eod_id = Markers.of(manifest), manifest["tokenizer"]["eod_id"]
     config_folder = Path.cwd()
     with suppress(OSError, ValueError, KeyError):
-        config_folder = Path(json.loads((folder / CHECKS).read_bytes())["config_folder"])
+        config_folder = Path(read_record(folder).config_folder)
     finder = SourceFinder(config_folder, Store(folder.resolve().parent.parent.parent / STORE_NAME))
     checks = _check_build(
         folder,
         manifest,
-        lambda index, pair: scan_pair(index, markers, eod_id, pair["truncated"]),
+        lambda index, pair: inspect_pair(index, markers, eod_id, pair["truncated"]),
         lambda name: hash_output(folder / name),
         lambda: check_sources(folder, manifest, finder, thorough=True),
     )
@@ -50,13 +57,13 @@ def _with_others_reached(check: Check, folder: Path, manifest: Manifest) -> Chec
 
 
 def check_new_build(
-    folder: Path, manifest: Manifest, scans: dict[str, Facts], config_folder: Path, store: Store
+    folder: Path, manifest: Manifest, findings: dict[str, Findings], config_folder: Path, store: Store
 ) -> list[Check]:
-    """Each pair was scanned when it was merged, and the caller has checked the hashes of the files that it reused."""
+    """Each pair was inspected when it was merged, and the caller has checked the hashes of the files that it reused."""
     return _check_build(
         folder,
         manifest,
-        lambda _, pair: Scan(**scans[pair["prefix"]]),
+        lambda _, pair: findings[pair["prefix"]],
         lambda name: str(manifest["outputs"][name]["hash"]),
         lambda: check_sources(folder, manifest, SourceFinder(config_folder, store), thorough=False),
         is_published=False,
@@ -68,14 +75,14 @@ def verify_pair(prefix: Path, vocab_size: int | None, eod_id: int | None, marker
         check_index(index := read_index(prefix))
     except CorpusError as error:
         return [Check("index", False, str(error))]
-    scan = scan_pair(index, markers, eod_id)
+    found = inspect_pair(index, markers, eod_id)
     sizes = f"{counted(index.boundaries.count - 1, 'document')}, {counted(index.tokens.count, 'token')}, {index.dtype}"
     vocabulary = _verdict(
-        "vocabulary", _foreign_ids(prefix.name, scan, vocab_size), f"the largest id is {scan.largest_id:,}"
+        "vocabulary", _foreign_ids(prefix.name, found, vocab_size), f"the largest id is {found['largest_id']:,}"
     )
     if vocab_size is None and vocabulary.passed:
         vocabulary = Check("vocabulary", None, f"{vocabulary.detail}; give --vocab-size to check it")
-    marked = _verdict("markers", _misplaced_markers(prefix.name, scan, 0), "one EOD per document, in its place")
+    marked = _verdict("markers", _misplaced_markers(prefix.name, found, 0), "one EOD per document, in its place")
     return [
         Check("index", True, sizes),
         vocabulary,
@@ -86,7 +93,7 @@ def verify_pair(prefix: Path, vocab_size: int | None, eod_id: int | None, marker
 def _check_build(
     folder: Path,
     manifest: Manifest,
-    scan_of: Callable[[Index, Facts], Scan],
+    findings_of: Callable[[Index, PairEntry], Findings],
     hash_of: Callable[[str], str],
     sample_sources: Callable[[], Check],
     *,
@@ -109,11 +116,11 @@ def _check_build(
                 problems["counts"].append(
                     f"{prefix} holds {index.sizes.count:,} documents, {index.tokens.count:,} tokens"
                 )
-            scan = scan_of(index, pair)
-            hashes[f"{prefix}.bin"] = scan.hash
-            in_text += scan.eod_in_text
-            problems["vocabulary"] += _foreign_ids(prefix, scan, vocab_size)
-            problems["markers"] += _misplaced_markers(prefix, scan, pair["eod_in_text"])
+            found = findings_of(index, pair)
+            hashes[f"{prefix}.bin"] = found["hash"]
+            in_text += found["eod_in_text"]
+            problems["vocabulary"] += _foreign_ids(prefix, found, vocab_size)
+            problems["markers"] += _misplaced_markers(prefix, found, pair["eod_in_text"])
     if is_published and (not (folder / DONE).exists() or (folder / DONE).read_bytes() != done_text(manifest).encode()):
         problems["counts"].append(f"{DONE} is missing or differs from the manifest")
     for name, output in manifest["outputs"].items():
@@ -122,16 +129,17 @@ def _check_build(
         elif (folder / name).stat().st_size != output["bytes"] or (hashes.get(name) or hash_of(name)) != output["hash"]:
             problems["hashes"].append(f"{name} has changed")
     pairs = sum(len(split["pairs"]) for split in manifest["splits"].values())
-    marked = "every document has its markers" if _markers(manifest).count else "this recipe adds none"
+    marked = "every document has its markers" if Markers.of(manifest).count else "this recipe adds none"
+    if in_text:
+        marked += f"; the tokenizer also made the EOD id from text {counted(in_text, 'time')}"
     details = {
         "index": counted(pairs, "pair"),
         "vocabulary": f"all ids are below {vocab_size:,}",
-        "markers": marked
-        + (f"; the tokenizer also made the EOD id from text {counted(in_text, 'time')}" * bool(in_text)),
+        "markers": marked,
         "counts": "rows, documents and tokens add up",
         "hashes": counted(len(manifest["outputs"]), "file"),
     }
-    checks = [_verdict(name, found, details[name]) for name, found in problems.items()]
+    checks = [_verdict(name, problems[name], details[name]) for name in problems]
     if problems["index"]:
         unread = "not all pairs could be read"
         checks = [
@@ -141,34 +149,30 @@ def _check_build(
     return [*checks, sample_sources(), _overlap(manifest)]
 
 
-def _markers(manifest: Manifest) -> Markers:
-    return Markers(tuple(manifest["markers"]["before"]), tuple(manifest["markers"]["after"]))
-
-
 def _verdict(name: str, problems: list[str], detail: str) -> Check:
     return Check(name, not problems, "; ".join(problems[:10]) or detail)
 
 
-def _foreign_ids(prefix: str, scan: Scan, vocab_size: int | None) -> list[str]:
-    outside = [id for id in (scan.least_id, scan.largest_id) if id < 0 or (vocab_size and id >= vocab_size)]
+def _foreign_ids(prefix: str, found: Findings, vocab_size: int | None) -> list[str]:
+    outside = [id for id in (found["least_id"], found["largest_id"]) if id < 0 or (vocab_size and id >= vocab_size)]
     return [f"{prefix}.bin holds the id {id:,}, which is outside the vocabulary" for id in outside]
 
 
-def _misplaced_markers(prefix: str, scan: Scan, expected_in_text: int) -> list[str]:
+def _misplaced_markers(prefix: str, found: Findings, expected_in_text: int) -> list[str]:
     problems = []
-    if scan.unmarked:
-        count = counted(scan.unmarked, "document")
+    if found["unmarked"]:
+        count = counted(found["unmarked"], "document")
         problems.append(
-            f"{prefix} has {count} without a marker in its place, the first being number {scan.first_unmarked:,}"
+            f"{prefix} has {count} without a marker in its place, the first being number {found['first_unmarked']:,}"
         )
-    if scan.eod_in_text != expected_in_text:
+    if found["eod_in_text"] != expected_in_text:
         problems.append(
-            f"{prefix} has {counted(scan.eod_in_text, 'EOD id')} inside documents, not {expected_in_text:,}"
+            f"{prefix} has {counted(found['eod_in_text'], 'EOD id')} inside documents, not {expected_in_text:,}"
         )
     return problems
 
 
-def _unbalanced(folder: Path, name: str, split: Facts) -> list[str]:
+def _unbalanced(folder: Path, name: str, split: Split) -> list[str]:
     sums = {
         "documents in its pairs": (sum(pair["documents"] for pair in split["pairs"]), split["documents"]),
         "tokens in its pairs": (sum(pair["tokens"] for pair in split["pairs"]), split["tokens"]),
@@ -177,12 +181,12 @@ def _unbalanced(folder: Path, name: str, split: Facts) -> list[str]:
     if split["rows_read"] is not None:
         sums["documents and dropped rows"] = (split["documents"] + sum(split["dropped"].values()), split["rows_read"])
     try:
-        sums[f"rows in {documents_name(name)}"] = (
-            pq.read_metadata(folder / documents_name(name)).num_rows,
+        sums[f"rows in {origins_name(name)}"] = (
+            pq.read_metadata(folder / origins_name(name)).num_rows,
             split["documents"],
         )
     except (OSError, pa.ArrowException):
-        return [f"{documents_name(name)} cannot be read"]
+        return [f"{origins_name(name)} cannot be read"]
     return [f"{name} has {found:,} {what}, not {wanted:,}" for what, (found, wanted) in sums.items() if found != wanted]
 
 

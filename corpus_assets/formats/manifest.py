@@ -1,8 +1,9 @@
 """`manifest.json`, and the names of the files in a build. docs/builds.md describes each field."""
 
 import json
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
 from corpus_assets.errors import CorpusError, refuse_newer
 
@@ -12,14 +13,147 @@ CHECKS = "checks.json"
 REPORT = "report.html"
 DONE = "DONE"
 TOKENIZER_FOLDER = "tokenizer"
+PLOTS = "plots"
 # What a pair and a table of origins are called in the store, where they belong to no split.
 PAIR = "tokens"
 ORIGINS = "documents.parquet"
 
-Manifest = dict[str, Any]
+
+class Amounts(TypedDict):
+    documents: int
+    tokens: int
+    text_bytes: int
 
 
-def documents_name(split: str) -> str:
+class Totals(Amounts):
+    by_source: dict[str, Amounts]
+
+
+class Context(TypedDict):
+    context: int
+    share_that_fits: float
+    tokens_lost_to_truncation: int
+    packed_samples: int
+
+
+class Snapshot(TypedDict):
+    documents: int
+    length_percentiles: dict[str, int]
+
+
+class Lengths(Totals):
+    length_percentiles: dict[str, int]
+    contexts: list[Context]
+    snapshots: list[Snapshot]
+
+
+class PairEntry(TypedDict):
+    prefix: str
+    documents: int
+    tokens: int
+    truncated: list[int]
+    eod_in_text: int
+
+
+class Match(TypedDict):
+    split: str
+    file: str
+    row: int
+
+
+class OverlapExample(TypedDict):
+    file: str
+    row: int
+    also_in: Match
+
+
+class Overlap(TypedDict):
+    documents: int
+    by_split: dict[str, int]
+    examples: list[OverlapExample]
+
+
+class Drawn(TypedDict):
+    documents: int
+    tokens: int
+    epochs: float
+
+
+Ingredient = TypedDict("Ingredient", {"from": str, "weight": float, "documents": int, "tokens": int, "epochs": float})
+
+
+class Split(Lengths):
+    rows_read: int | None
+    dropped: dict[str, int]
+    tokens_by_source: dict[str, int]
+    pairs: list[PairEntry]
+    overlap: NotRequired[Overlap]
+    mixture: NotRequired[list[Ingredient]]
+
+
+class BadRecord(TypedDict):
+    row: int
+    where: str
+    cause: str
+
+
+class Source(Amounts):
+    corpus: str
+    file: str
+    bytes: int
+    revision: str | None
+    hash: str
+    rows: int
+    dropped: dict[str, int]
+    surrogates_replaced: int
+    bad_records: list[BadRecord]
+
+
+class Output(TypedDict):
+    bytes: int
+    hash: str
+
+
+class TokenizerEntry(TypedDict):
+    name: str
+    revision: str | None
+    """Only a Hub repo has one."""
+    hash: str
+    library: str
+    vocab_size: int
+    eod_id: int | None
+    bos_id: int | None
+
+
+class Tokens(TypedDict):
+    tokenizer: TokenizerEntry
+    dtype: str
+    markers: dict[Literal["before", "after"], list[int]]
+
+
+class Heading(Tokens):
+    corpus: str
+    recipe: dict[str, Any]
+    mixed_recipes: dict[str, dict[str, Any]]
+
+
+class Manifest(Heading):
+    format_version: int
+    id: str
+    splits: dict[str, Split]
+    outputs: dict[str, Output]
+    sources: list[Source]
+
+
+def summed(parts: Collection[Amounts]) -> Amounts:
+    return {
+        "documents": sum(part["documents"] for part in parts),
+        "tokens": sum(part["tokens"] for part in parts),
+        "text_bytes": sum(part["text_bytes"] for part in parts),
+    }
+
+
+def origins_name(split: str) -> str:
     return f"{split}.documents.parquet"
 
 
@@ -30,7 +164,7 @@ def pair_name(split: str, number: int | None) -> str:
 
 def is_in_build(prefix: Path) -> bool:
     """Other tools write a manifest.json too, so the split's table of origins must be there as well."""
-    return all((prefix.parent / name).exists() for name in (MANIFEST, documents_name(prefix.name.partition(".")[0])))
+    return all((prefix.parent / name).exists() for name in (MANIFEST, origins_name(prefix.name.partition(".")[0])))
 
 
 def is_within_build(path: Path) -> bool:
@@ -41,7 +175,7 @@ def done_text(manifest: Manifest) -> str:
     return "".join(f"{name}={split['tokens']}\n" for name, split in manifest["splits"].items())
 
 
-def as_json(content: dict[str, Any]) -> bytes:
+def as_json(content: Mapping[str, object]) -> bytes:
     return json.dumps(content, indent=2).encode() + b"\n"
 
 
@@ -51,7 +185,7 @@ def read_manifest(folder: Path) -> Manifest:
         manifest: Manifest = json.loads(path.read_bytes())
         refuse_newer(path, manifest["format_version"], FORMAT_VERSION)
     except (FileNotFoundError, NotADirectoryError):
-        hint = " Add /latest." * (folder / "latest").exists()
+        hint = " Add /latest." if (folder / "latest").exists() else ""
         raise CorpusError(f"{folder} is not a build: it has no {MANIFEST}.{hint}") from None
     except (ValueError, KeyError, TypeError):
         raise CorpusError(f"{path} is damaged. Build the corpus again.") from None

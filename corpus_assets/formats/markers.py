@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass
 
+from corpus_assets.formats.manifest import Tokens
+
 
 @dataclass(frozen=True)
 class Markers:
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, tokens: Tokens) -> "Markers":
+        return cls(tuple(tokens["markers"]["before"]), tuple(tokens["markers"]["after"]))
 
     @property
     def count(self) -> int:

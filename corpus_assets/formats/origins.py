@@ -31,7 +31,7 @@ GROUP_ROWS = 32_768
 GROUP_BYTES = 128 << 20
 
 
-def write_provenance(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
+def write_origins(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
     with pq.ParquetWriter(path, SCHEMA, compression="zstd", use_dictionary=["corpus", "file", "source"]) as writer:
         waiting: list[pa.RecordBatch] = []
         rows = size = 0

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
@@ -14,17 +15,15 @@ from corpus_assets.formats.exports.writer import Copy, Exported, ExportWriter
 from corpus_assets.formats.manifest import ORIGINS, PAIR
 from corpus_assets.formats.megatron import read_index
 from corpus_assets.hashing import labelled
-from corpus_assets.pipeline.dataset import tokenization_of
-from corpus_assets.shards.encoding import Recipe
 from corpus_assets.splits.selection import Selection
-from corpus_assets.store.rehash import check_reused
-from corpus_assets.store.store import Draft, Facts, Result
+from corpus_assets.store.results import Result
+from corpus_assets.store.stage import Draft, check_reused
 from corpus_assets.workers.pool import Pool
 
 
 def write_export(
-    pool: Pool, layout: str, selection: Selection, pairs: list[Result], origins: Result, recipe: Recipe, draft: Draft
-) -> Facts:
+    pool: Pool, layout: str, selection: Selection, pairs: list[Result[Any]], origins: Result[Any], draft: Draft
+) -> None:
     check_reused(pool, [(pair, f"{PAIR}.idx") for pair in pairs])
     source = Exported(
         selection.corpus,
@@ -32,7 +31,7 @@ def write_export(
         [read_index(pair.folder / PAIR) for pair in pairs],
         [pair.files[f"{PAIR}.bin"][1] for pair in pairs],
         origins.checked(ORIGINS),
-        tokenization_of(recipe),
+        selection.encoding.tokenization,
     )
     export = EXPORTS[layout]
     writer = ExportWriter(source, draft.folder, export.dtype(source.tokenization))
@@ -44,10 +43,9 @@ def write_export(
     copied, _ = pool.side_by_side([lambda: pool.run(_copy_and_check, calls), lambda: export.write_indexes(writer)])
     for hashes in (writer.linked, *(copied or ())):
         draft.hashes |= {str(path.relative_to(draft.folder)): hash for path, hash in hashes.items()}
-    return {"documents": selection.documents, "tokens": selection.tokens}
 
 
-def _copy_and_check(pool: Pool, pair: Result, copies: list[Copy]) -> dict[Path, str]:
+def _copy_and_check(pool: Pool, pair: Result[Any], copies: list[Copy]) -> dict[Path, str]:
     """Runs the copies that start in a pair, and takes the pair's hash from the same reads."""
     tokens, hasher = pair.folder / f"{PAIR}.bin", xxhash.xxh3_128()
     size, expected = pair.files[tokens.name]

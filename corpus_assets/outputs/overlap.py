@@ -1,15 +1,15 @@
 """Counts the validation documents that also occur, word for word, in another split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpus_assets.arrays import to_numpy
+from corpus_assets.formats.manifest import Match, Overlap, OverlapExample
 from corpus_assets.shards.tables import hashes_of
 from corpus_assets.splits.hash_sets import Hashes, HashSet
 from corpus_assets.splits.selection import Selection
-from corpus_assets.store.store import Facts
 from corpus_assets.workers.pool import Pool
 
 EXAMPLES = 5
@@ -17,7 +17,7 @@ EXAMPLES = 5
 SLICE_DOCUMENTS = 4_000_000
 
 
-def find_overlaps(pool: Pool, selections: dict[str, Selection]) -> Facts:
+def find_overlaps(pool: Pool, selections: Mapping[str, Selection]) -> dict[str, Overlap]:
     training = [name for name in selections if name.startswith("train")]
     training = training or [max(selections, key=lambda name: selections[name].documents)]
     return {
@@ -27,10 +27,10 @@ def find_overlaps(pool: Pool, selections: dict[str, Selection]) -> Facts:
     }
 
 
-def _overlap(pool: Pool, held_out: Selection, others: list[Selection]) -> Facts:
+def _overlap(pool: Pool, held_out: Selection, others: list[Selection]) -> Overlap:
     total, first, by_split = 0, 0, {other.split: 0 for other in others}
     # Keyed by the other split and the place in it, so that the same examples come first however the slices fall.
-    examples: dict[tuple[int, int], tuple[int, Facts]] = {}
+    examples: dict[tuple[int, int], tuple[int, Match]] = {}
     for hashes in _slices(held_out):
         known = HashSet(hashes)
         # The set answers with the first of equal documents, and each of them counts.
@@ -63,10 +63,10 @@ def _slices(selection: Selection) -> Iterator[Hashes]:
 
 def _search(
     pool: Pool, other: Selection, known: HashSet, count: int
-) -> tuple[NDArray[np.bool_], dict[int, tuple[int, Facts]]]:
+) -> tuple[NDArray[np.bool_], dict[int, tuple[int, Match]]]:
     """Which of the `count` known documents `other` has, and for the first few, their place and origin there."""
     is_there, first = np.zeros(count, bool), 0
-    matches: dict[int, tuple[int, Facts]] = {}
+    matches: dict[int, tuple[int, Match]] = {}
     for batch in other.load().batches(["hash", "shard", "row"]):
         pool.check()
         found = known.find(hashes_of(batch))
@@ -75,14 +75,15 @@ def _search(
             if len(matches) == EXAMPLES:
                 break
             file = other.shards[batch["shard"][row].as_py()].file.name
-            origin = {"split": other.split, "file": file, "row": batch["row"][row].as_py()}
+            origin: Match = {"split": other.split, "file": file, "row": batch["row"][row].as_py()}
             matches.setdefault(int(found[row]), (first + int(row), origin))
         first += len(batch)
     return is_there, matches
 
 
-def _with_origins(held_out: Selection, examples: dict[int, Facts]) -> list[Facts]:
-    described, first = [], 0
+def _with_origins(held_out: Selection, examples: dict[int, Match]) -> list[OverlapExample]:
+    described: list[OverlapExample] = []
+    first = 0
     for batch in held_out.load().batches(["shard", "row"]) if examples else ():
         for document in sorted(document for document in examples if first <= document < first + len(batch)):
             shard, row = (int(to_numpy(batch[name])[document - first]) for name in ("shard", "row"))

@@ -12,17 +12,15 @@ from corpus_assets.config import Config
 from corpus_assets.disk import locked
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import DONE, MANIFEST, read_manifest
-from corpus_assets.pipeline.builder import Builder
-from corpus_assets.pipeline.dataset import Plan, export_key
+from corpus_assets.pipeline.finder import Finder
+from corpus_assets.pipeline.inventory import Inventory
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.publish import references_path
-from corpus_assets.pipeline.shard_stage import raw_key
-from corpus_assets.pipeline.survey import Survey
-from corpus_assets.shards.shard import counts_key
-from corpus_assets.store.checksummed import read_sealed
+from corpus_assets.shards.stages import Download, Tokenize
+from corpus_assets.store.checksummed import read_checksummed
 from corpus_assets.store.claims import Claims
 from corpus_assets.store.fingerprints import known_hash
-from corpus_assets.store.store import KINDS, RECORD, Store, files_under
+from corpus_assets.store.store import RECORD, Store, files_under
 from corpus_assets.workers.pool import Pool
 from corpus_assets.workers.progress import Progress
 
@@ -67,11 +65,11 @@ def _find(project: Project, keep_builds: int | None, forgotten: list[Claims]) ->
     """Also returns what this config needs."""
     store, config = project.store, project.config
     with Pool(config.workers, Progress()) as pool:
-        builder = Builder(project, pool)
-        wanted = {path for corpus in config.corpora for path in _current(builder, corpus)}
+        finder = Finder(project, pool)
+        wanted = {path for corpus in config.corpora for path in _current(finder, corpus)}
     needed = wanted | {store.root / name for name in _published(project)}
-    results = [path for kind in KINDS for path in store.root.glob(f"{kind}/*") if path not in needed]
-    if config.is_demo and any(path.parent.name in ("raw", "tokens") for path in results):
+    results = [path for path in store.folders() if path not in needed]
+    if config.is_demo and any(path.parent.name in (Download.kind, Tokenize.kind) for path in results):
         raise CorpusError(
             f"Nothing was removed: there is no corpora.yaml here, and {store.root} holds shards that are not the "
             "demo's. Name their config with --config."
@@ -93,38 +91,18 @@ def _published(project: Project) -> Iterator[str]:
     for latest in project.config.output.glob("*/latest"):
         if (latest / MANIFEST).exists():
             read_manifest(latest)
-            yield from (read_sealed(references_path(project.store.root, latest.parent.name)) or {}).get("results", ())
+            yield from (read_checksummed(references_path(project.store, latest.parent.name)) or {}).get("results", ())
 
 
-def _current(builder: Builder, corpus: str) -> Iterator[Path]:
+def _current(finder: Finder, corpus: str) -> Iterator[Path]:
     """What the config would use now, such as the shards of a backfill that is not yet published."""
     try:
-        survey = builder.survey(corpus)
-        yield from (builder.store.root / name for name in _results(builder, survey, corpus))
+        inventory = Inventory(finder, corpus)
+        yield from map(finder.store.folder, (finder.project.tokenizer_stage(corpus), *inventory.stages()))
     except CorpusError as error:
         raise CorpusError(f"Nothing was removed, because it is unclear what {corpus} needs. {error}") from None
-    if len(survey.selections) == len(builder.project.config.corpus(corpus).splits):
-        yield Plan(builder.project, corpus, survey.selections).folder
-
-
-def _results(builder: Builder, survey: Survey, corpus: str) -> Iterator[str]:
-    project = builder.project
-    recipe, config = project.recipe(corpus), project.config.corpus(corpus)
-    yield f"tokenizers/{recipe.tokenizer_result.key}"
-    for partition in project.corpus(corpus).partitions.values():
-        files = [
-            f for f in partition.files if (corpus, f.name) in survey.needed or (corpus, f.name) in survey.undecided
-        ]
-        shards = [shard for file in files if (shard := builder.shards.find(corpus, file))]
-        yield from (f"tokens/{shard.result.key}" for shard in shards)
-        yield from (f"raw/{raw_key(file.content)}" for file in files if not file.is_local)
-        yield f"counts/{counts_key(shards)}"
-    yield from (f"selections/{key}" for key in survey.stage.results)
-    for selection in survey.selections.values():
-        yield from (f"histograms/{selection.histogram_key(config.snapshot_every)}", f"origins/{selection.origins_key}")
-        yield from (f"pairs/{key}" for key in selection.pair_keys.values())
-        yield from (f"exports/{export_key(selection, layout, recipe)}" for layout in config.export)
-    yield f"overlaps/{Plan(project, corpus, survey.selections).overlaps_key}"
+    if inventory.is_planned:
+        yield inventory.plan.folder
 
 
 def _leftovers(project: Project) -> Iterator[Path]:
@@ -133,7 +111,7 @@ def _leftovers(project: Project) -> Iterator[Path]:
     for pattern in ("*/.latest.*.tmp", "_store/.*.tmp", "_store/references/.*.tmp", "_store/locks/.probe-*"):
         yield from project.config.output.glob(pattern)
     for path in store.root.glob("fingerprints/*"):
-        memo = read_sealed(path)
+        memo = read_checksummed(path)
         if not (memo and os.path.exists(memo["path"]) and known_hash(store, memo["path"])):
             yield path
 

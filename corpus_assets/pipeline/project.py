@@ -7,13 +7,16 @@ from pathlib import Path
 
 from corpus_assets.config import Config
 from corpus_assets.errors import CorpusError, DamagedResult, Place
+from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.pipeline.corpus import Corpus, refuse_shared_files
-from corpus_assets.shards.encoding import Recipe, recipe_for, stored_tokenizer
+from corpus_assets.shards.encoding import Encoding, PrepareTokenizer, encoding_for
 from corpus_assets.sources.listing import list_files
 from corpus_assets.sources.pins import LockFile, Pins
 from corpus_assets.store.claims import Claims
 from corpus_assets.store.store import STORE_NAME, Store
 from corpus_assets.tokenization.locating import locate
+from corpus_assets.workers.pool import Pool
+from corpus_assets.workers.progress import Progress
 
 SplitName = tuple[str, str]
 """A corpus and one of its splits."""
@@ -24,7 +27,7 @@ class Project:
         self.config = config
         self.store = Store(config.output / STORE_NAME, is_read_only)
         self._corpora: dict[str, Corpus] = {}
-        self._recipes: dict[str, Recipe] = {}
+        self._encodings: dict[str, Encoding] = {}
 
     @cached_property
     def claims(self) -> Claims:
@@ -41,14 +44,30 @@ class Project:
         """Moves the pins of a corpus, and of those it mixes, to what their sources hold now."""
         for corpus in self.sources_of(name):
             self._resolve(corpus, refresh=True)
-        self._recipes.clear()
+        self._encodings.clear()
 
-    def recipe(self, name: str) -> Recipe:
-        if name not in self._recipes:
-            self._recipes[name] = (
-                self._mixed_recipe(name) if self.config.corpus(name).is_mixture else self._recipe(name)
+    def encoding(self, name: str) -> Encoding:
+        if name not in self._encodings:
+            self._encodings[name] = (
+                self._mixed_encoding(name) if self.config.corpus(name).is_mixture else self._encoding(name)
             )
-        return self._recipes[name]
+        return self._encodings[name]
+
+    def tokenizer_stage(self, name: str) -> PrepareTokenizer:
+        corpus = self.corpus(self.sources_of(name)[0])
+        assert corpus.tokenizer
+        return PrepareTokenizer(corpus.tokenizer, corpus.config)
+
+    def refuse_wrong_exports(self, name: str) -> None:
+        """Comes before any tokenizing, since the remedy changes every token file."""
+        config, tokenization = self.config.corpus(name), self.encoding(name).tokenization
+        for layout in config.export:
+            if refusal := EXPORTS[layout].refusal(tokenization):
+                if config.is_mixture:
+                    refusal += " A mixture takes its tokenizer and markers from the corpora it draws on."
+                if len(config.export) > 1:
+                    refusal += " Exports that need different settings each need a corpus of their own."
+                raise CorpusError(f"corpora.{name}.export: {layout} {refusal}")
 
     def upstream(self, name: str, *splits: str) -> list[SplitName]:
         """The splits, and every split whose documents decide what they hold."""
@@ -96,30 +115,28 @@ class Project:
         self.store.create()
         return self.store.root / "locks" / "pins"
 
-    def _recipe(self, name: str) -> Recipe:
-        corpus = self.corpus(name)
-        assert corpus.tokenizer
-        with self.naming(f"{name}.tokenizer"):
+    def _encoding(self, name: str) -> Encoding:
+        stage = self.tokenizer_stage(name)
+        with self.naming(f"{name}.tokenizer"), Pool(1, Progress()) as pool:
             try:
-                result = stored_tokenizer(self.store, corpus.tokenizer, corpus.config)
+                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool))
             except DamagedResult as damage:
                 self.store.discard(damage.folder)
-                result = stored_tokenizer(self.store, corpus.tokenizer, corpus.config)
-            return recipe_for(corpus.config, corpus.tokenizer, result)
+                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool))
 
-    def _mixed_recipe(self, name: str) -> Recipe:
+    def _mixed_encoding(self, name: str) -> Encoding:
         first, *others = self.sources_of(name)
-        recipe = self.recipe(first)
+        encoding = self.encoding(first)
         for other in others:
-            theirs = self.recipe(other)
-            if theirs.tokenizer.hash != recipe.tokenizer.hash:
-                problem = f"different tokenizers ({recipe.tokenizer_name} and {theirs.tokenizer_name})"
-            elif theirs.markers != recipe.markers:
+            theirs = self.encoding(other)
+            if theirs.tokenizer.hash != encoding.tokenizer.hash:
+                problem = f"different tokenizers ({encoding.tokenizer_name} and {theirs.tokenizer_name})"
+            elif theirs.markers != encoding.markers:
                 problem = "different eod or bos settings"
             else:
                 continue
             raise CorpusError(f"corpora.{name}: {first} and {other} have {problem}. Give them the same to mix them.")
-        return recipe
+        return encoding
 
     @contextmanager
     def naming(self, key: str) -> Iterator[None]:

@@ -1,91 +1,92 @@
-"""What is done, stale or missing, stage by stage."""
+"""What is done, stale or missing, step by step. docs/ci.md describes the JSON."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypedDict
 
 from corpus_assets.formats.manifest import MANIFEST, read_manifest
-from corpus_assets.pipeline.builder import Builder
 from corpus_assets.pipeline.corpus import Partition
-from corpus_assets.pipeline.dataset import Plan, export_key
+from corpus_assets.pipeline.finder import Finder
+from corpus_assets.pipeline.inventory import Inventory
 from corpus_assets.pipeline.publish import is_whole
-from corpus_assets.pipeline.survey import Survey
-from corpus_assets.shards.shard import counts_key
-
-Status = dict[str, Any]
-SHARD_STAGES = ("raw_shard", "tokenized_shard", "token_counts")
+from corpus_assets.pipeline.steps import BY_SHARD, RAW_SHARD, SHARD_STEPS, TOKENIZE, split_steps
+from corpus_assets.store.stage import Stage
 
 
-def corpus_status(builder: Builder, name: str) -> Status:
+class Status(TypedDict):
+    dataset: str
+    latest: str | None
+    to_build: list[str]
+    download_bytes: int
+    undecided_download_bytes: int
+    stages: dict[str, dict[str, int]]
+    splits: dict[str, dict[str, str]]
+    shards: list[dict[str, Any]]
+    """Each has "key", "split", "files" and its state in each step."""
+
+
+def corpus_status(finder: Finder, name: str) -> Status:
     """What the latest build had and the store now lacks is "stale"; what no build had is "missing"."""
-    project, survey = builder.project, builder.survey(name)
-    latest = project.config.output / name / "latest"
-    previous = read_manifest(latest) if (latest / MANIFEST).exists() else {"sources": [], "splits": {}}
-    built_from = {source["file"]: source["hash"] for source in previous["sources"]}
-    shards = [
-        _shard(builder, survey, name, partition, built_from) for partition in project.corpus(name).partitions.values()
+    project, inventory = finder.project, Inventory(finder, name)
+    plan = inventory.plan
+    previous = read_manifest(plan.latest) if (plan.latest / MANIFEST).exists() else None
+    built_from = {source["file"]: source["hash"] for source in previous["sources"]} if previous else {}
+    shards: list[dict[str, Any]] = [
+        {"key": partition.key, "split": partition.split, "files": [file.name for file in partition.files]}
+        | _shard_states(inventory, name, partition, built_from)
+        for partition in project.corpus(name).partitions.values()
     ]
-    splits = {split: _split(builder, survey, name, split, previous) for split in project.config.corpus(name).splits}
-    plan = Plan(project, name, survey.selections) if len(survey.selections) == len(splits) else None
-    if plan:
+    splits = {}
+    for split in plan.config.splits:
+        selection, lacking = (
+            plan.selections.get(split),
+            "stale" if previous and split in previous["splits"] else "missing",
+        )
+        splits[split] = {
+            step.name: "done" if selection and _are_done(finder, step.stages(selection)) else lacking
+            for step in split_steps(plan.config)
+        }
+    dataset = "stale" if previous else "missing"
+    if inventory.is_planned:
         plan.refuse_absent_fields()
-    is_current = plan is not None and latest.resolve() == plan.folder.resolve()
-    is_published = plan is not None and is_current and is_whole(project.store, plan.folder, previous)
-    dataset = "done" if is_published else "stale" if previous["splits"] else "missing"
-    stages = {stage: Counter(shard[stage] for shard in shards) for stage in SHARD_STAGES if shards}
-    for states in splits.values():
-        for stage, state in states.items():
-            stages.setdefault(stage, Counter())[state] += 1
-    downloads = {f.content: f.size for _, f in survey.missing if not (f.is_local or builder.shards.downloaded(f))}
-    undecided = [
-        file
-        for corpus in project.sources_of(name)
-        for files in project.corpus(corpus).files.values()
-        for file in files
-        if (corpus, file.name) in survey.undecided and not file.is_local
-    ]
+        if (
+            previous
+            and plan.latest.resolve() == plan.folder.resolve()
+            and is_whole(finder.store, plan.folder, previous)
+        ):
+            dataset = "done"
+    counts = {step: Counter(shard[step] for shard in shards) for step in BY_SHARD if shards}
+    counts |= {step.name: Counter(states[step.name] for states in splits.values()) for step in split_steps(plan.config)}
+    downloads = {file.content: file.size for file in inventory.missing if not (file.is_local or finder.download(file))}
     return {
         "dataset": dataset,
-        "latest": str(latest.resolve()) if previous["splits"] else None,
-        "to_build": [shard["key"] for shard in shards if shard["tokenized_shard"] in ("stale", "missing")],
+        "latest": str(plan.latest.resolve()) if previous else None,
+        "to_build": [shard["key"] for shard in shards if shard[TOKENIZE.name] in ("stale", "missing")],
         "download_bytes": sum(downloads.values()),
-        "undecided_download_bytes": sum(file.size for file in undecided),
-        "stages": {stage: dict(states) for stage, states in stages.items()} | {"dataset": {dataset: 1}},
+        "undecided_download_bytes": sum(file.size for file in inventory.undecided.values() if not file.is_local),
+        "stages": {step: dict(states) for step, states in counts.items()} | {"dataset": {dataset: 1}},
         "splits": splits,
         "shards": shards,
     }
 
 
-def _shard(builder: Builder, survey: Survey, name: str, partition: Partition, built_from: dict[str, str]) -> Status:
-    needed = [file for file in partition.files if (name, file.name) in survey.needed]
-    facts = {"key": partition.key, "split": partition.split, "files": [file.name for file in partition.files]}
+def _shard_states(inventory: Inventory, name: str, partition: Partition, built_from: dict[str, str]) -> dict[str, str]:
+    finder = inventory.finder
+    needed = [file for file in partition.files if (name, file.name) in inventory.needed]
     if not needed:
-        is_undecided = any((name, file.name) in survey.undecided for file in partition.files)
-        return facts | dict.fromkeys(SHARD_STAGES, "undecided" if is_undecided else "not_needed")
-    shards = [shard for file in needed if (shard := builder.shards.find(name, file))]
+        is_undecided = any((name, file.name) in inventory.undecided for file in partition.files)
+        return dict.fromkeys(BY_SHARD, "undecided" if is_undecided else "not_needed")
+    shards = [shard for file in needed if (shard := finder.shard(name, file))]
     lacking = "stale" if any(file.name in built_from for file in needed) else "missing"
     if len(shards) == len(needed):
-        counts = "done" if builder.store.get("counts", counts_key(shards)) else lacking
-        return facts | dict(zip(SHARD_STAGES, ("done", "done", counts), strict=True))
-    raw = "done"
-    for file in (file for file in needed if not builder.shards.find(name, file)):
-        is_changed = file.name in built_from and built_from[file.name] != builder.shards.known_content(file)
-        if is_changed if file.is_local else not builder.shards.downloaded(file):
-            raw = "stale" if is_changed else "missing"
-    return facts | dict(zip(SHARD_STAGES, (raw, lacking, lacking), strict=True))
+        return {step.name: "done" if _are_done(finder, step.stages(shards)) else lacking for step in SHARD_STEPS}
+    states = dict.fromkeys(BY_SHARD, lacking) | {RAW_SHARD.name: "done"}
+    for file in (file for file in needed if not finder.shard(name, file)):
+        is_changed = file.name in built_from and built_from[file.name] != finder.content(file)
+        if is_changed if file.is_local else not finder.download(file):
+            states[RAW_SHARD.name] = "stale" if is_changed else "missing"
+    return states
 
 
-def _split(builder: Builder, survey: Survey, name: str, split: str, previous: Status) -> dict[str, str]:
-    config, selection = builder.project.config.corpus(name), survey.selections.get(split)
-    stages = ["length_histogram", "merged_index", *(f"export_{layout}" for layout in config.export)]
-    lacking = "stale" if split in previous["splits"] else "missing"
-    if selection is None:
-        return dict.fromkeys(stages, lacking)
-    results = [
-        [("histograms", selection.histogram_key(config.snapshot_every))],
-        [("origins", selection.origins_key), *(("pairs", key) for key in selection.pair_keys.values())],
-        *([("exports", export_key(selection, layout, builder.project.recipe(name)))] for layout in config.export),
-    ]
-    return {
-        stage: "done" if all(builder.store.get(*result) for result in needs) else lacking
-        for stage, needs in zip(stages, results, strict=True)
-    }
+def _are_done(finder: Finder, stages: Sequence[Stage[Any]]) -> bool:
+    return all(map(finder.result, stages))

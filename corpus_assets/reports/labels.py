@@ -1,17 +1,15 @@
 """Totals by source label."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
 from corpus_assets.arrays import Array, to_numpy
+from corpus_assets.formats.manifest import Amounts, Totals, summed
 
 UNLABELLED = "(none)"
 # A field that holds URLs must not make memory and the manifest grow with the corpus. Later labels are counted as one.
 MOST_DISTINCT_LABELS = 20_000
 LATER_LABELS = "(others)"
-_MEASURES = ("documents", "tokens", "text_bytes")
 
 
 class LabelTotals:
@@ -30,13 +28,13 @@ class LabelTotals:
         for label, amounts in other.by_label.items():
             self._add(label, amounts)
 
-    def facts(self) -> dict[str, Any]:
-        by_source: dict[str, dict[str, int]] = {}
-        for label, amounts in self.by_label.items():
-            sums = by_source.setdefault(UNLABELLED if label is None else label, dict.fromkeys(_MEASURES, 0))
-            sums |= {measure: sums[measure] + amount for measure, amount in zip(_MEASURES, amounts, strict=True)}
-        totals = {measure: sum(amounts[measure] for amounts in by_source.values()) for measure in _MEASURES}
-        return totals | {"by_source": dict(sorted(by_source.items()))}
+    def facts(self) -> Totals:
+        parts: dict[str, list[Amounts]] = {}
+        for label, (documents, tokens, text_bytes) in self.by_label.items():
+            amounts = Amounts(documents=documents, tokens=tokens, text_bytes=text_bytes)
+            parts.setdefault(UNLABELLED if label is None else label, []).append(amounts)
+        by_source = {label: summed(parts[label]) for label in sorted(parts)}
+        return {**summed(by_source.values()), "by_source": by_source}
 
     def _add(self, label: str | None, amounts: list[int]) -> None:
         if len(self.by_label) >= MOST_DISTINCT_LABELS and label not in self.by_label and label is not None:

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from corpus_assets.arrays import Array
+from corpus_assets.formats.manifest import Context
 
 PERCENTILES = (0, 1, 5, 10, 20, 25, 30, 40, 50, 55, 60, 65, 70, 75, 80, 85, 90, 95, 99, 100)
 CONTEXTS = tuple(2**power for power in range(9, 18))
@@ -44,7 +44,7 @@ class LengthCounts:
     def percentiles(self) -> dict[str, int]:
         return {str(percent): self.percentile(percent) for percent in PERCENTILES}
 
-    def contexts(self, tokens_with_markers: int) -> list[dict[str, Any]]:
+    def contexts(self, tokens_with_markers: int) -> list[Context]:
         return [
             {
                 "context": context,

@@ -24,7 +24,7 @@ def describe_eod(manifest: Manifest, folder: Path) -> str:
     recipes = manifest["recipe"], *manifest["mixed_recipes"].values()
     # A mixture's own recipe has no `eod`, and an EOD id among the markers may be there as a BOS.
     place = next(recipe["eod"] for recipe in recipes if "eod" in recipe)
-    if place == "none":
+    if place == "none" or id is None:
         return "none"
     spelling = _spelling(Tokenizer.open(folder / TOKENIZER_FOLDER), id)
     token = f"id {id}" if spelling is None else f"{quoted([spelling])} (id {id})"
@@ -40,10 +40,11 @@ def unreached_caps(manifest: Manifest) -> list[str]:
     notes = []
     for name, split in manifest["splits"].items():
         options = manifest["recipe"]["splits"][name]
-        caps = {unit: options[f"max_{unit}"] for unit in ("tokens", "documents") if f"max_{unit}" in options}
-        if all(split[unit] < cap for unit, cap in caps.items()):
+        found = {"tokens": split["tokens"], "documents": split["documents"]}
+        caps = {unit: options[f"max_{unit}"] for unit in found if f"max_{unit}" in options}
+        if all(found[unit] < cap for unit, cap in caps.items()):
             notes += [
-                f"{name} did not reach max_{unit}: it has {split[unit]:,} of {cap:,}. Add files, or lower the cap."
+                f"{name} did not reach max_{unit}: it has {found[unit]:,} of {cap:,}. Add files, or lower the cap."
                 for unit, cap in caps.items()
             ]
     return notes

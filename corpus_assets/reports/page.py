@@ -9,17 +9,18 @@ import jinja2
 from ruamel.yaml import YAML
 
 from corpus_assets.display import printable
+from corpus_assets.formats.manifest import PLOTS, Manifest, Source, Split
 from corpus_assets.reports import tables
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.plot_names import CONVERGENCE, HISTOGRAM, data_uri, snapshot_name
-from corpus_assets.reports.tables import Facts, Table, cell
+from corpus_assets.reports.tables import Table, cell
 from corpus_assets.reports.trainers import trainer_lines
 
 # The manifest has them all.
 MOST_FILES = 100
 
 
-def render_page(manifest: Facts, checks: Sequence[Any], engines: list[str], folder: Path, draft: Path) -> bytes:
+def render_page(manifest: Manifest, checks: Sequence[Any], engines: list[str], folder: Path, draft: Path) -> bytes:
     """`folder` is where the build will be, and `draft` where its files are now."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -35,7 +36,7 @@ def render_page(manifest: Facts, checks: Sequence[Any], engines: list[str], fold
         lines=trainer_lines(manifest, folder),
         checks=checks,
         engines=engines,
-        splits={name: _split(name, split, draft / "plots") for name, split in manifest["splits"].items()},
+        splits={name: _split(name, split, draft / PLOTS) for name, split in manifest["splits"].items()},
         recipe=_as_yaml({manifest["corpus"]: manifest["recipe"]} | manifest["mixed_recipes"]),
         files=Table(["File", "Revision or hash", *tables.AMOUNTS], [*map(_file_row, sources[:MOST_FILES])], 2),
         bad_records=Table(
@@ -46,12 +47,12 @@ def render_page(manifest: Facts, checks: Sequence[Any], engines: list[str], fold
     return printable(page, keep_lines=True).encode()
 
 
-def _file_row(source: Facts) -> list[str]:
+def _file_row(source: Source) -> list[str]:
     version = source["revision"] or source["hash"].partition(":")[2]
     return [cell(source["file"], 200), version[:8], *tables.amounts(source)]
 
 
-def _split(name: str, facts: Facts, plots: Path) -> Facts:
+def _split(name: str, facts: Split, plots: Path) -> dict[str, object]:
     convergence = plots / f"{name}.{CONVERGENCE}"
     examples = [
         [
@@ -59,7 +60,7 @@ def _split(name: str, facts: Facts, plots: Path) -> Facts:
             e["also_in"]["split"],
             cell("{file}, row {row:,}".format(**e["also_in"])),
         ]
-        for e in facts.get("overlap", {}).get("examples", ())
+        for e in (facts["overlap"]["examples"] if "overlap" in facts else ())
     ]
     return {
         "facts": facts,
@@ -75,7 +76,7 @@ def _split(name: str, facts: Facts, plots: Path) -> Facts:
     }
 
 
-def _as_yaml(content: Facts) -> str:
+def _as_yaml(content: dict[str, Any]) -> str:
     text, writer = io.StringIO(), YAML()
     writer.width = 4096
     writer.dump(content, text)

@@ -1,11 +1,10 @@
 """The tables that the report, Dagster's metadata and the terminal all show. Every cell is plain text."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from corpus_assets.display import printable, shortened, size
+from corpus_assets.formats.manifest import Amounts, Lengths, Manifest, Split, Totals, summed
 
-Facts = dict[str, Any]
 # The manifest has them all.
 MOST_LABELS = 25
 _REASONS = {
@@ -33,29 +32,26 @@ def cell(text: str, width: int = 100) -> str:
     return printable(shortened(text, width))
 
 
-def bytes_per_token(facts: Facts) -> str:
+def bytes_per_token(facts: Amounts) -> str:
     return f"{facts['text_bytes'] / facts['tokens']:.2f}" if facts["tokens"] else "-"
 
 
-def amounts(facts: Facts) -> list[str]:
+def amounts(facts: Amounts) -> list[str]:
     return [f"{facts['documents']:,}", f"{facts['tokens']:,}", size(facts["text_bytes"]), bytes_per_token(facts)]
 
 
 AMOUNTS = ["Documents", "Tokens", "Text", "Bytes per token"]
 
 
-def largest_labels(by_source: dict[str, Facts]) -> list[tuple[str, Facts]]:
+def largest_labels(by_source: dict[str, Amounts]) -> list[tuple[str, Amounts]]:
     ranked = sorted(by_source.items(), key=lambda item: -item[1]["tokens"])
     if len(ranked) <= MOST_LABELS + 1:
         return ranked
     rest = [facts for _, facts in ranked[MOST_LABELS:]]
-    return [
-        *ranked[:MOST_LABELS],
-        (f"({len(rest):,} other labels)", {key: sum(f[key] for f in rest) for key in rest[0]}),
-    ]
+    return [*ranked[:MOST_LABELS], (f"({len(rest):,} other labels)", summed(rest))]
 
 
-def sources_table(facts: Facts) -> Table:
+def sources_table(facts: Totals) -> Table:
     rows = [
         [cell(label, 60) or '""', *amounts(totals), f"{totals['tokens'] / max(facts['tokens'], 1):.2%}"]
         for label, totals in largest_labels(facts["by_source"])
@@ -63,7 +59,7 @@ def sources_table(facts: Facts) -> Table:
     return Table(["Source", *AMOUNTS, "Share of tokens"], rows)
 
 
-def percentiles_table(facts: Facts) -> Table:
+def percentiles_table(facts: Lengths) -> Table:
     names = {"0": "shortest", "100": "longest"}
     rows = [
         [names.get(percent, f"p{percent}"), f"{length:,}"] for percent, length in facts["length_percentiles"].items()
@@ -71,7 +67,7 @@ def percentiles_table(facts: Facts) -> Table:
     return Table(["Percentile", "Tokens"], rows)
 
 
-def contexts_table(facts: Facts) -> Table:
+def contexts_table(facts: Lengths) -> Table:
     rows = [
         [
             f"{row['context']:,}",
@@ -86,10 +82,13 @@ def contexts_table(facts: Facts) -> Table:
 
 
 def dropped_table(dropped: dict[str, int]) -> Table:
-    return Table(["Reason", "Rows"], [[_REASONS[reason], f"{count:,}"] for reason, count in dropped.items()])
+    return Table(
+        ["Reason", "Rows"],
+        [[_REASONS.get(reason, reason.replace("_", " ")), f"{count:,}"] for reason, count in dropped.items()],
+    )
 
 
-def mixture_table(facts: Facts) -> Table:
+def mixture_table(facts: Split) -> Table:
     rows = [
         [
             p["from"],
@@ -104,7 +103,7 @@ def mixture_table(facts: Facts) -> Table:
     return Table(["From", "Weight", "Documents", "Tokens", "Share", "Epochs"], rows)
 
 
-def splits_table(manifest: Facts) -> Table:
+def splits_table(manifest: Manifest) -> Table:
     rows = []
     for name, split in manifest["splits"].items():
         # Rows on the other side of a holdout are not lost.

@@ -2,17 +2,17 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
 
 from corpus_assets.formats.exports import EXPORTS
-from corpus_assets.formats.exports.export import Tokenization
+from corpus_assets.formats.exports.tokenization import Tokenization
+from corpus_assets.formats.manifest import Manifest
 
 _ROLES = {"train": ("train",), "valid": ("val", "valid", "validation", "dev"), "test": ("test",)}
 # What nanoGPT takes the vocabulary to be when there is no meta.pkl.
 _NANOGPT_VOCABULARY = 50_304
 
 
-def trainer_lines(manifest: dict[str, Any], folder: Path) -> dict[str, str]:
+def trainer_lines(manifest: Manifest, folder: Path) -> dict[str, str]:
     """Each line under its caption."""
     splits, size = manifest["splits"], manifest["tokenizer"]["vocab_size"]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats import llmc
-from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, documents_name, is_in_build, read_manifest
+from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, is_in_build, origins_name, read_manifest
 from corpus_assets.formats.megatron import STEP, Column, Integers, bin_path, check_index, read_index
 from corpus_assets.formats.origins import Origins
 from corpus_assets.tokenization.reference import load_reference
@@ -201,7 +201,7 @@ class Build:
 
     def origins_of(self, split: str) -> Origins:
         if split not in self._origins:
-            self._origins[split] = Origins(self.folder / documents_name(split))
+            self._origins[split] = Origins(self.folder / origins_name(split))
         return self._origins[split]
 
 

@@ -1,27 +1,37 @@
 """Everything that decides a file's tokens, apart from the file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypedDict
 
 from corpus_assets.config import CorpusConfig
 from corpus_assets.errors import CorpusError, Key
-from corpus_assets.formats.dtypes import dtype_for
+from corpus_assets.formats.dtypes import ITEM_SIZES, dtype_for
+from corpus_assets.formats.exports.tokenization import Tokenization
+from corpus_assets.formats.manifest import Tokens
 from corpus_assets.formats.markers import Markers
 from corpus_assets.hashing import key_of
 from corpus_assets.readers.options import ReadOptions
-from corpus_assets.sources.files import SourceFile
-from corpus_assets.store.store import FORMAT_VERSION, Draft, Facts, Result, Store
+from corpus_assets.store.results import Result
+from corpus_assets.store.stage import Draft, Stage
 from corpus_assets.tokenization.locating import Located
 from corpus_assets.tokenization.settings import check_class, template_of
 from corpus_assets.tokenization.tokenizer import Tokenizer
+from corpus_assets.workers.pool import Pool
+
+
+class TokenizerFacts(TypedDict, total=False):
+    class_checked: bool
+    template: tuple[Sequence[int], Sequence[int]]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Encoding:
     tokenizer: Tokenizer
     tokenizer_name: str
     tokenizer_revision: str | None
-    tokenizer_result: Result
+    tokenizer_result: Result[TokenizerFacts]
     markers: Markers
     reading: ReadOptions
     keep_empty: bool
@@ -30,43 +40,54 @@ class Recipe:
     def dtype(self) -> str:
         return dtype_for(self.tokenizer.vocab_size)
 
-    @cached_property
-    def _key(self) -> str:
-        # Skipping bad records and the size limit only decide whether a file fails, so changing them redoes nothing.
-        markers = self.markers.before, self.markers.after
-        return key_of(FORMAT_VERSION, self.tokenizer.hash, markers, self.reading.fields, self.keep_empty)
+    @property
+    def width(self) -> int:
+        return ITEM_SIZES[self.dtype]
 
-    def key_for(self, file: SourceFile, content: str) -> str:
-        # What few files have joins the key only where it applies, so that the keys of the rest stay as they are.
-        particulars = {
-            "separator": self.reading.separator if file.format.layout == "text" else None,
-            "id": file.folder_value(self.reading.id_field),
-            "label": file.folder_value(self.reading.source_field),
+    @property
+    def description(self) -> Tokens:
+        tokenizer = self.tokenizer
+        return {
+            "tokenizer": {
+                "name": self.tokenizer_name,
+                "revision": self.tokenizer_revision,
+                "hash": tokenizer.hash,
+                "library": tokenizer.library,
+                "vocab_size": tokenizer.vocab_size,
+                "eod_id": tokenizer.eod_id,
+                "bos_id": tokenizer.bos_id,
+            },
+            "dtype": self.dtype,
+            "markers": {"before": [*self.markers.before], "after": [*self.markers.after]},
         }
-        given = [(name, value) for name, value in particulars.items() if value is not None]
-        return key_of(self._key, content, file.format, *given)
+
+    @property
+    def tokenization(self) -> Tokenization:
+        return Tokenization.of(self.description)
 
 
-def stored_tokenizer(store: Store, located: Located, config: CorpusConfig) -> Result:
-    def make(draft: Draft) -> Facts:
+@dataclass(frozen=True)
+class PrepareTokenizer(Stage[TokenizerFacts]):
+    kind = "tokenizers"
+    located: Located
+    config: CorpusConfig
+
+    @cached_property
+    def key(self) -> str:
+        with_template = ["template"] if self.config.add_special_tokens else []
+        return key_of(
+            self.version, self.located.identity(), self.config.eod_token, self.config.bos_token, *with_template
+        )
+
+    def make(self, pool: Pool, draft: Draft) -> TokenizerFacts:
         from corpus_assets.tokenization.preparing import prepare
 
-        template = template_of(located) if config.add_special_tokens else Markers()
-        prepare(located, config.eod_token, config.bos_token, draft.folder)
-        return {"class_checked": True, "template": [template.before, template.after]}
-
-    with_template = ["template"] if config.add_special_tokens else []
-    key = key_of(FORMAT_VERSION, located.identity(), config.eod_token, config.bos_token, *with_template)
-    result = store.ensure("tokenizers", key, make)
-    for name in result.files:
-        result.checked(name)
-    # Older stores hold tokenizers of any class. The Hub is asked only about those, so that a warm store works offline.
-    if located.kind != "hub" or (not result.facts.get("class_checked") and Tokenizer.open(result.folder).is_converted):
-        check_class(located)
-    return result
+        template = template_of(self.located) if self.config.add_special_tokens else Markers()
+        prepare(self.located, self.config.eod_token, self.config.bos_token, draft.folder)
+        return {"class_checked": True, "template": (template.before, template.after)}
 
 
-def _markers(config: CorpusConfig, name: str, tokenizer: Tokenizer, facts: Facts) -> Markers:
+def _markers(config: CorpusConfig, name: str, tokenizer: Tokenizer, facts: TokenizerFacts) -> Markers:
     before, after = map(tuple, facts["template"]) if config.add_special_tokens else ((), ())
     if not all(0 <= id < tokenizer.vocab_size for id in (*before, *after)):
         raise CorpusError(f"the post_processor of {name} adds an id that its vocabulary lacks. Correct it in a copy.")
@@ -91,8 +112,13 @@ def _markers(config: CorpusConfig, name: str, tokenizer: Tokenizer, facts: Facts
     return Markers(before, (*after, tokenizer.eod_id))
 
 
-def recipe_for(config: CorpusConfig, located: Located, result: Result) -> Recipe:
+def encoding_for(config: CorpusConfig, located: Located, result: Result[TokenizerFacts]) -> Encoding:
+    for name in result.files:
+        result.checked(name)
     tokenizer = Tokenizer.open(result.folder)
+    # Older stores hold tokenizers of any class. The Hub is asked only about those, so that a warm store works offline.
+    if located.kind != "hub" or (not result.facts.get("class_checked") and tokenizer.is_converted):
+        check_class(located)
     markers = _markers(config, located.name, tokenizer, result.facts)
     reading = ReadOptions(
         config.text_field,
@@ -102,4 +128,4 @@ def recipe_for(config: CorpusConfig, located: Located, result: Result) -> Recipe
         config.max_document_bytes,
         separator=config.separator,
     )
-    return Recipe(tokenizer, located.name, located.commit, result, markers, reading, config.keep_empty)
+    return Encoding(tokenizer, located.name, located.commit, result, markers, reading, config.keep_empty)

@@ -5,13 +5,36 @@ from dataclasses import dataclass
 
 from corpus_assets.config import CorpusConfig
 from corpus_assets.display import quoted
-from corpus_assets.formats.markers import Markers
+from corpus_assets.formats.manifest import Amounts, Totals
 from corpus_assets.hashing import key_of
+from corpus_assets.reports.notes import describe_engine
+from corpus_assets.shards.encoding import Encoding
 from corpus_assets.sources.files import SourceFile
-from corpus_assets.store.store import FORMAT_VERSION, Result
+from corpus_assets.store.results import Result
 
 TOKENS = "tokens.bin"
 TABLE = "documents.arrow"
+
+
+class ShardFacts(Amounts):
+    rows: int
+    dropped: dict[str, int]
+    surrogates_replaced: int
+    bad_records: list[tuple[int, str]]
+    largest_bytes: int
+    ids: int
+    labels: int
+    """How many documents have one."""
+    fields: list[str]
+    from_map: bool
+    engine: str
+    why_not_fast: str | None
+    diverted: int
+
+
+class CountFacts(Totals):
+    rows: int
+    dropped: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -20,10 +43,8 @@ class TokenizedShard:
     file: SourceFile
     content: str
     """The file's hash."""
-    result: Result
-    markers: Markers
-    dtype: str
-    eod_id: int | None
+    result: Result[ShardFacts]
+    encoding: Encoding
 
     @property
     def key(self) -> str:
@@ -32,23 +53,24 @@ class TokenizedShard:
 
     @property
     def documents(self) -> int:
-        return int(self.result.facts["documents"])
+        return self.result.facts["documents"]
 
     @property
     def tokens(self) -> int:
-        return int(self.result.facts["tokens"])
+        return self.result.facts["tokens"]
 
-
-def counts_key(shards: list[TokenizedShard]) -> str:
-    return key_of(FORMAT_VERSION, [(shard.key, shard.file.label) for shard in shards])
+    @property
+    def engine(self) -> str:
+        return describe_engine(self.result.facts["engine"], self.result.facts["why_not_fast"])
 
 
 def absent_fields(config: CorpusConfig, shards: Sequence[TokenizedShard]) -> dict[str, str]:
     """For each key of the config that names a field which no document has, a message that says so."""
     unlabelled = [shard for shard in shards if shard.file.label is None]
+    ids, labels = sum(s.result.facts["ids"] for s in shards), sum(s.result.facts["labels"] for s in unlabelled)
     found = {}
-    for key, count, relevant in (("id_field", "ids", shards), ("source_field", "labels", unlabelled)):
-        if key in config.model_fields_set and relevant and not any(shard.result.facts[count] for shard in relevant):
+    for key, count, relevant in (("id_field", ids, shards), ("source_field", labels, unlabelled)):
+        if key in config.model_fields_set and relevant and not count:
             found[key] = f"no document has a value for {quoted([getattr(config, key)])}"
             if fields := relevant[0].result.facts["fields"]:
                 found[key] += f"; {relevant[0].file.name} has {quoted(fields)}"

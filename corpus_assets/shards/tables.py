@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from corpus_assets.arrays import Array, as_binary, bytes_and_offsets, from_numpy, offsets_of, repeated, to_numpy
 from corpus_assets.bulk_io import BulkReader
 from corpus_assets.errors import DamagedResult
-from corpus_assets.formats.dtypes import ITEM_SIZES
 from corpus_assets.hashing import hash_bytes
 from corpus_assets.shards.shard import TABLE, TOKENS, TokenizedShard
 
@@ -88,7 +87,7 @@ class Piece:
         """Each has "length", "size" (with markers), "truncated", and `columns`: of SCHEMA's, "shard" and "tokens"."""
         if not self.documents:
             return
-        result, width = self.shard.result, ITEM_SIZES[self.shard.dtype]
+        result, width = self.shard.result, self.shard.encoding.width
         members = None if self.mask is None else self.members()
         stored = [number for number, name in enumerate(SCHEMA.names) if name == "length" or name in columns]
         options = pa.ipc.IpcReadOptions(included_fields=stored, use_threads=False)
@@ -102,7 +101,7 @@ class Piece:
             for number in range(table.num_record_batches):
                 batch, metadata = table.get_batch_with_custom_metadata(number)
                 found = dict(zip(batch.schema.names, batch.columns, strict=True))
-                sizes = to_numpy(found["length"]) + np.int32(self.shard.markers.count)
+                sizes = to_numpy(found["length"]) + np.int32(self.shard.encoding.markers.count)
                 keep = None if members is None else members[row : row + len(batch)]
                 row += len(batch)
                 is_wanted = len(batch) and (keep is None or keep.any())
@@ -147,12 +146,12 @@ def cut_to(batch: pa.RecordBatch, sizes: Array, like: TokenizedShard) -> pa.Reco
     if not is_cut.any():
         return batch
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-    lengths = np.clip(sizes - len(like.markers.before), 0, to_numpy(batch["length"]))
+    lengths = np.clip(sizes - len(like.encoding.markers.before), 0, to_numpy(batch["length"]))
     columns["size"], columns["length"] = from_numpy(sizes.astype(np.int32)), from_numpy(lengths.astype(np.int32))
     columns["truncated"] = from_numpy(is_cut | to_numpy(batch["truncated"]))
     if "tokens" in columns:
         data, offsets = bytes_and_offsets(columns["tokens"])
-        kept = sizes.astype(np.int64) * ITEM_SIZES[like.dtype]
+        kept = sizes.astype(np.int64) * like.encoding.width
         # The data alternates between runs to keep and the tails to drop.
         edges = np.column_stack((offsets[:-1] + kept, offsets[1:]))[is_cut].ravel()
         columns["tokens"] = as_binary(np.concatenate(np.split(data, edges)[::2]), offsets_of(kept))

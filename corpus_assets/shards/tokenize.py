@@ -13,11 +13,11 @@ from corpus_assets.bulk_io import BulkWriter
 from corpus_assets.hashing import hash_bytes
 from corpus_assets.readers.batches import Batch, Tally
 from corpus_assets.shards.batching import encode_batch, map_batches
-from corpus_assets.shards.encoding import Recipe
-from corpus_assets.shards.shard import TABLE, TOKENS
+from corpus_assets.shards.encoding import Encoding
+from corpus_assets.shards.shard import TABLE, TOKENS, ShardFacts
 from corpus_assets.shards.tables import SCHEMA, TOKENS_HASH
 from corpus_assets.sources.files import SourceFile
-from corpus_assets.store.store import Draft, Facts
+from corpus_assets.store.stage import Draft
 from corpus_assets.tokenization.encoder import shared_encoder
 from corpus_assets.workers.pool import Pool
 
@@ -33,8 +33,8 @@ class _Block(NamedTuple):
     diverted: int
 
 
-def tokenize_file(pool: Pool, recipe: Recipe, file: SourceFile, path: Path, draft: Draft) -> Facts:
-    encoder = shared_encoder(recipe.tokenizer)
+def tokenize_file(pool: Pool, encoding: Encoding, file: SourceFile, path: Path, draft: Draft) -> ShardFacts:
+    encoder = shared_encoder(encoding.tokenizer)
 
     def encode(batch: Batch) -> _Block:
         encoded = encode_batch(encoder, batch, file)
@@ -43,8 +43,8 @@ def tokenize_file(pool: Pool, recipe: Recipe, file: SourceFile, path: Path, draf
         columns = [from_numpy(numbers) for numbers in (lengths, text_bytes, batch.rows)]
         columns += [batch.ids, batch.labels, _hashes(data, offsets)]
         table = pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
-        documents = encoded.with_markers(recipe.markers, recipe.dtype)
-        if not recipe.keep_empty and not lengths.all():
+        documents = encoded.with_markers(encoding.markers, encoding.dtype)
+        if not encoding.keep_empty and not lengths.all():
             batch.tally.dropped["empty"] += int(np.sum(text_bytes == 0))
             batch.tally.dropped["no_tokens"] += int(np.sum((lengths == 0) & (text_bytes > 0)))
             kept = from_numpy(lengths > 0)
@@ -60,7 +60,7 @@ def tokenize_file(pool: Pool, recipe: Recipe, file: SourceFile, path: Path, draf
         pa.ipc.new_file(str(draft.folder / TABLE), SCHEMA) as table,
     ):
         draft.restart_clock()
-        for block in map_batches(pool, path, file, recipe.reading, encode, tally):
+        for block in map_batches(pool, path, file, encoding.reading, encode, tally):
             tokens.write(block.tokens)
             # Each block has its own hash, so a merge that takes part of a shard need not read the rest.
             table.write_batch(block.table, custom_metadata={TOKENS_HASH: block.tokens_hash})
@@ -71,7 +71,7 @@ def tokenize_file(pool: Pool, recipe: Recipe, file: SourceFile, path: Path, draf
     return {
         "rows": tally.rows,
         "documents": documents,
-        "tokens": tokens.position // np.dtype(recipe.dtype).itemsize,
+        "tokens": tokens.position // encoding.width,
         "text_bytes": text_bytes,
         "dropped": dict(sorted(tally.dropped.items())),
         "surrogates_replaced": tally.surrogates_replaced,

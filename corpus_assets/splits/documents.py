@@ -1,7 +1,7 @@
-"""A split's documents in their final order. The histogram, the merge and provenance all read one of these."""
+"""A split's documents in their final order. The histogram, the merge and origins all read one of these."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpus_assets.arrays import offsets_of, spans
+from corpus_assets.arrays import Array, Mask, offsets_of, spans, to_numpy
 from corpus_assets.hashing import hash_bytes, key_of
 from corpus_assets.shards.shard import TokenizedShard
 from corpus_assets.shards.tables import Piece, batches_of
@@ -57,6 +57,20 @@ class InOrder:
             filled += piece.documents
         return sizes
 
+    def size_runs(self) -> Iterator[Array]:
+        return (to_numpy(batch["size"]) for batch in self.batches(()))
+
+    def keeping(self, runs: Iterator[Mask]) -> "InOrder":
+        pieces, left = [], np.zeros(0, bool)
+        for piece in self.pieces:
+            parts, count = [left], len(left)
+            while count < piece.documents:
+                parts.append(next(runs))
+                count += len(parts[-1])
+            keep, left = np.split(np.concatenate(parts) if parts[1:] else left, [piece.documents])
+            pieces.append(piece if keep.all() else piece.keeping(keep, piece.sizes()))
+        return InOrder(pieces)
+
     def uncut(self) -> "InOrder":
         return InOrder([piece.uncut() for piece in self.pieces])
 
@@ -66,7 +80,7 @@ class InOrder:
         room = most_tokens = most_tokens or self.tokens
         for piece in self.pieces:
             if piece.tokens <= room:
-                pairs[-1] += [piece] * bool(piece.documents)
+                pairs[-1] += [piece] if piece.documents else []
                 room -= piece.tokens
                 continue
             sizes = piece.sizes()
@@ -90,6 +104,10 @@ class InOrder:
         weights = np.array([max(piece.tokens, SECTION_TOKENS // MOST_SECTION_PIECES) for piece in self.pieces])
         return [InOrder(self.pieces[start:stop]) for start, stop in spans(weights, SECTION_TOKENS)]
 
+    @contextmanager
+    def sections_of(self, pairs: Sequence["Documents"], pool: Pool) -> Iterator[Sequence[Sequence[Section]]]:
+        yield [InOrder(pair.pieces).sections() for pair in pairs]
+
 
 @dataclass(frozen=True)
 class Reordered:
@@ -112,9 +130,18 @@ class Reordered:
         return self.final_sizes
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        with self.spilled(columns, [self.documents], None) as (sections,):
+        if not self.documents:
+            return
+        with self._spilled(columns, [self.documents], None) as (sections,):
             for section in sections:
                 yield from section.batches(columns)
+
+    def size_runs(self) -> Iterator[Array]:
+        return iter(np.array_split(self.final_sizes, self.documents // 2**20 + 1))
+
+    def keeping(self, runs: Iterator[Mask]) -> "Reordered":
+        keep = np.concatenate([np.zeros(0, bool), *runs])
+        return Reordered(self.pieces, self.order[keep], self.final_sizes[keep], self.store)
 
     def uncut(self) -> "Reordered":
         whole = InOrder(self.pieces).uncut()
@@ -127,8 +154,13 @@ class Reordered:
     def key(self) -> str:
         return key_of(InOrder(self.pieces).key(), hash_bytes(self.order.data), hash_bytes(self.final_sizes.data))
 
+    def sections_of(
+        self, pairs: Sequence["Documents"], pool: Pool
+    ) -> AbstractContextManager[Sequence[Sequence[Section]]]:
+        return self._spilled(["tokens"], [pair.documents for pair in pairs], pool)
+
     @contextmanager
-    def spilled(
+    def _spilled(
         self, columns: Sequence[str], counts: list[int], pool: Pool | None
     ) -> Iterator[list[list[reorder.Bucket]]]:
         """Sorts the documents onto the disk. Yields the sections for each run of `counts` documents."""

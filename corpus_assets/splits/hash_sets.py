@@ -1,6 +1,6 @@
 """Sets of 128-bit document hashes, held in arrays: Python's own would take ten times the memory."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,15 +8,19 @@ from numpy.typing import NDArray
 
 from corpus_assets.arrays import to_numpy
 from corpus_assets.shards.tables import hashes_of
+from corpus_assets.splits.documents import Documents
 
 Hashes = NDArray[np.uint64]
 # Duplicates are looked for in this many shares of the hashes, one at a time, to keep the hash table small.
 _SHARES = 32
 
 
-def collect(batches: Iterable[pa.RecordBatch], count: int) -> Hashes:
-    hashes, filled = np.empty((count, 2), np.uint64), 0
-    for batch in batches:
+def collect(splits: Sequence[Documents], earlier: Hashes | None = None) -> Hashes:
+    filled = 0 if earlier is None else len(earlier)
+    hashes = np.empty((filled + sum(split.documents for split in splits), 2), np.uint64)
+    if earlier is not None:
+        hashes[:filled] = earlier
+    for batch in (batch for split in splits for batch in split.batches(["hash"])):
         hashes[filled : filled + len(batch)] = hashes_of(batch)
         filled += len(batch)
     return hashes

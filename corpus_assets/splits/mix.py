@@ -10,13 +10,15 @@ from fractions import Fraction
 import numpy as np
 
 from corpus_assets.arrays import Array
-from corpus_assets.config import Ingredient
+from corpus_assets.config import Ingredient, SplitConfig
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats.manifest import Drawn
+from corpus_assets.shards.tables import Piece
 from corpus_assets.splits.documents import Documents, Reordered
-from corpus_assets.splits.hash_sets import Hashes, HashSet, collect, first_occurrences
-from corpus_assets.splits.options import Rules
-from corpus_assets.splits.selecting import Chosen, cut_at, permutation, set_of
-from corpus_assets.store.store import Facts, Store
+from corpus_assets.splits.ordering import cut_at, permutation
+from corpus_assets.splits.rules import apply_rules
+from corpus_assets.splits.rules.rule import Rule
+from corpus_assets.store.store import Store
 from corpus_assets.workers.memory import refuse_oversized
 
 
@@ -35,58 +37,44 @@ class _Draw:
 
 
 def mix(
-    ingredients: Sequence[Ingredient],
-    sources: Sequence[Documents],
-    rules: Rules,
-    excluded: Sequence[Documents],
-    store: Store,
-) -> tuple[Chosen, list[Facts]]:
-    """Also returns what was taken from each source."""
-    assert rules.max_tokens
-    quotas = _quotas([part.weight for part in ingredients], rules.max_tokens)
-    drawn = sum(
-        quota * source.documents // max(source.tokens, 1) for quota, source in zip(quotas, sources, strict=True)
-    )
-    refuse_oversized("mix", max(drawn, sum(source.documents for source in sources)))
-    dropped: Counter[str] = Counter()
-    unwanted, seen = set_of(excluded), np.zeros((0, 2), np.uint64)
-    draws, first = [], 0
-    for ingredient, source, quota in zip(ingredients, sources, quotas, strict=True):
-        hashes = collect(source.batches(["hash"]), source.documents) if unwanted or rules.dedup else None
-        kept = (
-            np.arange(source.documents)
-            if hashes is None
-            else _kept(hashes, unwanted, seen if rules.dedup else None, dropped)
-        )
-        sizes = source.sizes()[kept]
-        tokens = int(sizes.sum(dtype=np.int64))
-        _refuse_shortage(ingredient, quota, tokens)
-        sizes = np.tile(sizes, math.ceil(quota / tokens))
+    options: SplitConfig, sources: Sequence[Documents], rules: Sequence[Rule], dropped: Counter[str], store: Store
+) -> tuple[Reordered, list[Drawn]]:
+    """Also returns what was drawn from each source."""
+    assert options.max_tokens
+    quotas = _quotas([part.weight for part in options.mix], options.max_tokens)
+    wanted = sum(quota * source.documents // source.tokens for quota, source in zip(quotas, sources, strict=True))
+    refuse_oversized("mix", max(wanted, sum(source.documents for source in sources)))
+    pieces: list[Piece] = []
+    draws = []
+    for ingredient, source, quota in zip(options.mix, sources, quotas, strict=True):
+        kept = apply_rules(rules, source, dropped)
+        _refuse_shortage(ingredient, quota, kept.tokens)
+        sizes = np.tile(kept.sizes(), math.ceil(quota / kept.tokens))
         sizes = sizes[: len(cut_at(sizes, quota))]
-        used = np.resize(kept, len(sizes))
-        order = source.order[used] if isinstance(source, Reordered) else used.astype(np.uint32)
-        draws.append(_Draw(order + np.uint32(first), sizes, quota, tokens))
-        first += sum(piece.documents for piece in source.pieces)
-        if hashes is not None and rules.dedup:
-            seen = np.concatenate((seen, hashes[used[: len(kept)]]))
+        order = kept.order if isinstance(kept, Reordered) else np.arange(kept.documents, dtype=np.uint32)
+        first = np.uint32(sum(piece.documents for piece in pieces))
+        draws.append(_Draw(np.resize(order, len(sizes)) + first, sizes, quota, kept.tokens))
+        pieces += kept.pieces
+        for rule in rules:
+            rule.note_taken(Reordered(kept.pieces, order[: len(sizes)], sizes[: kept.documents], store))
     draws, last = _within_budget(draws)
     # A document's turn comes when the same share of the split has gone by as of its source's quota.
     times = np.concatenate([(np.cumsum(d.sizes, dtype=np.int64) - d.sizes / 2) / d.quota for d in draws])
     turns = np.argsort(times, kind="stable")
-    if rules.shuffle is not None:
-        turns = turns[permutation(len(turns), rules.shuffle)]
+    if options.shuffle is not None:
+        turns = turns[permutation(len(turns), options.shuffle)]
     if last is not None:
         # A cut document has lost its EOD, so it must not be followed by another.
         turns = np.append(turns[turns != last], last)
-    pieces = itertools.chain.from_iterable(source.pieces for source in sources)
     documents = Reordered(
         [replace(piece, number=number) for number, piece in enumerate(pieces)],
         np.concatenate([draw.order for draw in draws])[turns],
         np.concatenate([draw.sizes for draw in draws])[turns],
         store,
     )
-    taken = [{"documents": len(d.sizes), "tokens": d.tokens, "epochs": d.tokens / d.epoch_tokens} for d in draws]
-    return Chosen(documents, +dropped), taken
+    return documents, [
+        {"documents": len(d.sizes), "tokens": d.tokens, "epochs": d.tokens / d.epoch_tokens} for d in draws
+    ]
 
 
 def _within_budget(draws: list[_Draw]) -> tuple[list[_Draw], int | None]:
@@ -111,17 +99,6 @@ def _quotas(weights: list[float], budget: int) -> list[int]:
     exact = [Fraction(str(weight)) for weight in weights]
     edges = [round(budget * part / sum(exact)) for part in itertools.accumulate(exact)]
     return [stop - start for start, stop in itertools.pairwise([0, *edges])]
-
-
-def _kept(hashes: Hashes, unwanted: HashSet | None, seen: Hashes | None, dropped: Counter[str]) -> Array:
-    """The numbers of a source's documents that may be drawn. With dedup, `seen` is what earlier sources gave."""
-    keep = unwanted.find(hashes) < 0 if unwanted else np.ones(len(hashes), bool)
-    dropped["excluded"] += int((~keep).sum())
-    if seen is not None:
-        repeats = keep & ~first_occurrences(np.concatenate((seen, hashes)))[len(seen) :]
-        dropped["duplicate"] += int(repeats.sum())
-        keep &= ~repeats
-    return np.flatnonzero(keep)
 
 
 def _refuse_shortage(ingredient: Ingredient, quota: int, tokens: int) -> None:

@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from corpus_assets.arrays import Array, from_numpy, spans, to_numpy
 from corpus_assets.bulk_io import BulkReader, BulkWriter
 from corpus_assets.errors import CorpusError
-from corpus_assets.formats.dtypes import ITEM_SIZES
 from corpus_assets.shards.shard import TokenizedShard
 from corpus_assets.shards.tables import Piece, batches_of, cut_to
 from corpus_assets.workers.pool import Pool
@@ -78,7 +77,7 @@ def spill(
 ) -> list[list[Bucket]]:
     """The first pass. Returns the buckets for each run of `counts` places. Without a pool it runs on this thread."""
     like = groups[0][0].shard
-    width = ITEM_SIZES[like.dtype] if "tokens" in columns else 0
+    width = like.encoding.width if "tokens" in columns else 0
     total = int(sizes.sum(dtype=np.int64)) * width + len(sizes) * ROW_BYTES
     load = max(SMALLEST_LOAD_BYTES, math.isqrt(total * SMALLEST_READ_BYTES))
     runs = [

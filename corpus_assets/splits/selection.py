@@ -1,16 +1,22 @@
-"""A split's stored selection, and the keys of all that is made from it."""
+"""Which documents a split holds, and the stage that decides it."""
 
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
-from corpus_assets.formats.manifest import pair_name
+from corpus_assets.config import CorpusConfig, SplitConfig
+from corpus_assets.formats.manifest import Drawn
 from corpus_assets.hashing import key_of
+from corpus_assets.shards.encoding import Encoding
 from corpus_assets.shards.shard import TokenizedShard
-from corpus_assets.splits.options import Rules
-from corpus_assets.store.store import FORMAT_VERSION, Result, Store
+from corpus_assets.splits.criteria import Criteria
+from corpus_assets.store.results import Result
+from corpus_assets.store.stage import Draft, Stage
+from corpus_assets.store.store import Store
+from corpus_assets.workers.pool import Pool
 
 if TYPE_CHECKING:
     from corpus_assets.splits.documents import Documents
@@ -18,60 +24,51 @@ if TYPE_CHECKING:
 SELECTION = "selection.npz"
 
 
+class SelectionFacts(TypedDict):
+    documents: int
+    tokens: int
+    dropped: dict[str, int]
+    pairs: list[str]
+    """For each pair, a hash that follows from its documents alone."""
+    mixture: NotRequired[list[Drawn]]
+
+
 @dataclass(frozen=True)
 class Selection:
     corpus: str
     split: str
-    rules: Rules
-    shards: list[TokenizedShard]
-    result: Result
+    config: CorpusConfig
+    encoding: Encoding
+    shards: Sequence[TokenizedShard]
+    result: Result[SelectionFacts]
     store: Store
     _loading: threading.Lock = field(default_factory=threading.Lock, compare=False)
 
     @property
+    def options(self) -> SplitConfig:
+        return self.config.splits[self.split]
+
+    @property
     def documents(self) -> int:
-        return int(self.result.facts["documents"])
+        return self.result.facts["documents"]
 
     @property
     def tokens(self) -> int:
-        return int(self.result.facts["tokens"])
+        return self.result.facts["tokens"]
 
     @property
     def may_lack_a_marker(self) -> bool:
-        return self.tokens == self.rules.max_tokens and bool(self.shards[0].markers.after)
-
-    @property
-    def pair_keys(self) -> dict[str, str]:
-        """The store key for each pair's prefix."""
-        keys, is_numbered = self.result.facts["pairs"], self.rules.max_file_tokens is not None
-        markers, eod_id = self.shards[0].markers, self.shards[0].eod_id
-        # A pair's facts count the EOD ids in it. Usually the last marker, or else the first, says which id that is.
-        if markers.count and eod_id != (markers.after[-1] if markers.after else markers.before[0]):
-            keys = [key_of(key, eod_id) for key in keys]
-        return {pair_name(self.split, number if is_numbered else None): key for number, key in enumerate(keys)}
-
-    @property
-    def merged_key(self) -> str:
-        return key_of(self.pair_keys, self.origins_key)
-
-    @cached_property
-    def origins_key(self) -> str:
-        names = [(shard.corpus, shard.file.name, shard.file.label) for shard in self.shards]
-        return key_of(FORMAT_VERSION, self.result.key, names)
-
-    def histogram_key(self, snapshot_every: int) -> str:
-        labels = [shard.file.label for shard in self.shards]
-        return key_of(FORMAT_VERSION, self.result.key, labels, self.corpus, self.split, snapshot_every)
+        return self.tokens == self.options.max_tokens and bool(self.encoding.markers.after)
 
     @property
     def rows(self) -> int | None:
         """Rows read, which a mixture does not have: it takes documents from splits, some more than once."""
-        return None if "mixture" in self.result.facts else sum(shard.result.facts["rows"] for shard in self.shards)
+        return None if self.options.mix else sum(shard.result.facts["rows"] for shard in self.shards)
 
     @property
     def dropped(self) -> dict[str, int]:
-        dropped = Counter[str](self.result.facts["dropped"])
-        for shard in () if self.rows is None else self.shards:
+        dropped = Counter(self.result.facts["dropped"])
+        for shard in () if self.options.mix else self.shards:
             dropped.update(shard.result.facts["dropped"])
         return dict(sorted(dropped.items()))
 
@@ -84,3 +81,43 @@ class Selection:
         from corpus_assets.splits.documents import load
 
         return load(self.result.checked(SELECTION), self.shards, self.store)
+
+
+@dataclass(frozen=True)
+class Select(Stage[SelectionFacts]):
+    kind = "selections"
+    criteria: Criteria
+    shards: Sequence[TokenizedShard]
+    excluded: Sequence[Selection]
+    sources: Sequence[Selection]
+    """Of a mixture."""
+    store: Store
+
+    @cached_property
+    def key(self) -> str:
+        ingredients = zip(self.sources, self.criteria.options.mix, strict=True)
+        return key_of(
+            self.version,
+            self.criteria.key_parts,
+            [shard.key for shard in self.shards],
+            sorted(other.result.key for other in self.excluded),
+            [(source.result.key, part.weight, part.max_epochs) for source, part in ingredients],
+            *(["whole documents"] if any(source.may_lack_a_marker for source in self.sources) else []),
+        )
+
+    def make(self, pool: Pool, draft: Draft) -> SelectionFacts:
+        from corpus_assets.splits.documents import save
+        from corpus_assets.splits.selecting import select
+
+        # In a mixture other documents follow the one that a source's cap cut, so that must come with its end.
+        sources = [source.load().uncut() if source.may_lack_a_marker else source.load() for source in self.sources]
+        excluded = [other.load() for other in self.excluded]
+        documents, dropped, drawn = select(self.criteria, self.shards, sources, excluded, self.store)
+        save(documents, draft.folder / SELECTION)
+        facts: SelectionFacts = {
+            "documents": documents.documents,
+            "tokens": documents.tokens,
+            "dropped": dropped,
+            "pairs": [key_of(1, pair.key()) for pair in documents.pairs(self.criteria.options.max_file_tokens)],
+        }
+        return {**facts, "mixture": drawn} if drawn else facts

@@ -15,7 +15,7 @@ from corpus_assets.disk import sync
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import is_within_build
 from corpus_assets.formats.megatron import Index, Integers, bin_path, check_index, idx_path, read_index, write_index
-from corpus_assets.outputs.sections import write_sections
+from corpus_assets.outputs.sections import hash_read_back, write_sections
 from corpus_assets.store.fingerprints import changed
 from corpus_assets.workers.pool import Pool
 
@@ -70,8 +70,9 @@ def join_pairs(pool: Pool, inputs: Sequence[Index], prefix: Path, *, read_back: 
         for size in [index.tokens.count * index.width]
         for start in range(0, size, RANGE_BYTES)
     ]
-    pool.progress.expect("merge", sum(size for _, _, size in ranges))
-    written = write_sections(pool, bin_path(prefix), _copy, ranges, [size for _, _, size in ranges])
+    sizes = [size for _, _, size in ranges]
+    pool.progress.expect("merge", sum(sizes))
+    hashes, _ = write_sections(pool, bin_path(prefix), _copy, ranges, sizes)
     write_index(
         idx_path(prefix),
         inputs[0].dtype,
@@ -82,7 +83,7 @@ def join_pairs(pool: Pool, inputs: Sequence[Index], prefix: Path, *, read_back: 
     )
     sync(idx_path(prefix))
     if read_back:
-        written.read_back(pool, prefix)
+        hash_read_back(pool, bin_path(prefix), sizes, hashes)
 
 
 def _boundaries(inputs: Sequence[Index]) -> Iterator[Integers]:
@@ -94,8 +95,7 @@ def _boundaries(inputs: Sequence[Index]) -> Iterator[Integers]:
         earlier += index.sizes.count
 
 
-def _copy(pool: Pool, source: tuple[Path, int, int], writer: BulkWriter) -> None:
-    path, start, size = source
+def _copy(pool: Pool, writer: BulkWriter, path: Path, start: int, size: int) -> None:
     # Through the page cache: the inputs have often just been written.
     with path.open("rb", buffering=0) as file:
         file.seek(start)

@@ -7,12 +7,12 @@ from typing import Any
 from corpus_assets.hashing import hash_bytes
 
 
-def write_sealed(path: Path, content: dict[str, Any]) -> None:
+def write_checksummed(path: Path, content: dict[str, Any]) -> None:
     body = json.dumps(content).encode()
     path.write_bytes(b'{"seal": "%s", "content":\n%s\n}\n' % (hash_bytes(body).encode(), body))
 
 
-def read_sealed(path: Path) -> dict[str, Any] | None:
+def read_checksummed(path: Path) -> dict[str, Any] | None:
     try:
         with open(path, "rb", buffering=0) as file:
             head, _, rest = file.read().partition(b"\n")

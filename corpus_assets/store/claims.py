@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corpus_assets.hashing import key_of
-from corpus_assets.store.checksummed import read_sealed, write_sealed
+from corpus_assets.store.checksummed import read_checksummed, write_checksummed
 from corpus_assets.store.store import Store
 
 FORMAT_VERSION = 1
@@ -32,14 +32,14 @@ class Claims:
 
     @property
     def config(self) -> Path | None:
-        owner = read_sealed(self.folder / _OWNER)
+        owner = read_checksummed(self.folder / _OWNER)
         return Path(os.path.normpath(self.store.root.parent / owner["path"])) if owner else None
 
     def open(self, config: Path) -> None:
         if not self.store.is_read_only and self.config is None:
             self.folder.mkdir(parents=True, exist_ok=True)
             owner = {"format_version": FORMAT_VERSION, "path": _relative(self.store, config)}
-            write_sealed(self.folder / _OWNER, owner)
+            write_checksummed(self.folder / _OWNER, owner)
 
     def add(self, kind: str, key: str) -> None:
         if not (self.store.is_read_only or os.path.exists(path := f"{self.folder}/{kind}.{key}")):

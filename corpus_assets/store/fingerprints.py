@@ -7,7 +7,7 @@ from pathlib import Path
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import hash_file, key_of
-from corpus_assets.store.checksummed import read_sealed, write_sealed
+from corpus_assets.store.checksummed import read_checksummed, write_checksummed
 from corpus_assets.store.store import Store
 
 Stamp = list[int]
@@ -28,14 +28,14 @@ def refuse_change(path: Path, stamp: Stamp, name: str) -> None:
 
 
 def known_hash(store: Store, path: Path | str) -> str | None:
-    memo = read_sealed(_memo(store, path))
+    memo = read_checksummed(_memo(store, path))
     return str(memo["hash"]) if memo and memo["stamp"] == stamp_of(path) else None
 
 
 def remember(store: Store, path: Path, stamp: Stamp, content: str) -> None:
-    # Neither locked nor synced: a torn memo fails its seal, and costs one more hash.
+    # Neither locked nor synced: a torn memo fails its checksum, and costs one more hash.
     if not store.is_read_only:
-        write_sealed(_memo(store, path), {"path": str(path), "stamp": stamp, "hash": content})
+        write_checksummed(_memo(store, path), {"path": str(path), "stamp": stamp, "hash": content})
 
 
 def fingerprint(store: Store, path: Path, name: str, hasher: Callable[[Path], str] = hash_file) -> tuple[Stamp, str]:

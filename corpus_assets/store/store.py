@@ -17,57 +17,23 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from corpus_assets.disk import lock_file, locked, protect, replacing, sync, try_lock
-from corpus_assets.errors import CorpusError, DamagedResult, refuse_newer
-from corpus_assets.hashing import hash_file, hash_output
-from corpus_assets.store.checksummed import read_sealed, write_sealed
+from corpus_assets.errors import CorpusError, refuse_newer
+from corpus_assets.hashing import hash_file
+from corpus_assets.store.checksummed import read_checksummed, write_checksummed
+from corpus_assets.store.results import Facts, Result
+from corpus_assets.store.stage import Draft, Results, Stage
+from corpus_assets.workers.pool import Pool
 
 FORMAT_VERSION = 1
 STORE_NAME = "_store"
-KINDS = ("tokenizers", "raw", "tokens", "counts", "selections", "histograms", "pairs", "origins", "overlaps", "exports")
 RECORD = "result.json"
-
-Facts = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Result:
-    folder: Path
-    facts: Facts
-    files: dict[str, tuple[int, str]]
-    """Each file's size and hash."""
-    seconds: float
-    reused: bool
-
-    @property
-    def key(self) -> str:
-        return self.folder.name
-
-    def checked(self, name: str, *, for_reading: bool = True) -> Path:
-        """The file's path, once its bytes are known to be those that were stored."""
-        path = self.folder / name
-        try:
-            if not self.reused or (hash_file if for_reading else hash_output)(path) == self.files[name][1]:
-                return path
-        except FileNotFoundError:
-            pass
-        raise DamagedResult(self.folder)
-
-
-@dataclass
-class Draft:
-    folder: Path
-    hashes: dict[str, str] = field(default_factory=dict)
-    """Files that were hashed and synced as they were written."""
-    started: float = field(default_factory=time.monotonic)
-
-    def restart_clock(self) -> None:
-        self.started = time.monotonic()
+_HOUSEKEEPING = ("tmp", "damaged", "locks", "fingerprints", "references", "claims")
 
 
 @dataclass(frozen=True)
@@ -105,7 +71,7 @@ class Store:
         self.check_format()
         if self.is_read_only:
             return
-        for name in (*KINDS, "tmp", "damaged", "locks", "fingerprints", "references"):
+        for name in _HOUSEKEEPING:
             (self.root / name).mkdir(parents=True, exist_ok=True)
         if not (self.root / "format.json").exists():
             with replacing(self.root / "format.json") as draft:
@@ -130,10 +96,17 @@ class Store:
         with locked(self.users_lock, shared=True):
             yield
 
-    def get(self, kind: str, key: str) -> Result | None:
+    def folder(self, stage: Stage[Any]) -> Path:
+        return self.root.joinpath(stage.kind, stage.key)
+
+    def folders(self) -> list[Path]:
+        """Of all results, whole or not."""
+        return [path for path in self.root.glob(f"*/{'[0-9a-f]' * 32}") if path.parent.name not in _HOUSEKEEPING]
+
+    def get(self, stage: Stage[Facts]) -> Result[Facts] | None:
         """None unless the result is whole. Its bytes are checked later, by whoever reads them."""
-        folder = self.root.joinpath(kind, key)
-        record = read_sealed(folder / RECORD)
+        folder = self.folder(stage)
+        record = read_checksummed(folder / RECORD)
         if record is None:
             return None
         refuse_newer(folder, record["format_version"], FORMAT_VERSION)
@@ -143,16 +116,14 @@ class Store:
             return None
         return Result(folder, record["facts"], record["files"], record["seconds"], reused=True) if is_whole else None
 
-    def ensure(
-        self, kind: str, key: str, make: Callable[[Draft], Facts], waiting: Callable[[], None] = lambda: None
-    ) -> Result:
-        if found := self.get(kind, key):
+    def ensure(self, stage: Stage[Facts], pool: Pool, inputs: Results | None = None) -> Result[Facts]:
+        if found := self.get(stage):
             return found
         store = self._writable
-        with store.lock(f"{kind}-{key}", waiting):
-            return store.get(kind, key) or store._make(kind, key, make)
+        with store.lock(f"{stage.kind}-{stage.key}", pool.check):
+            return store.get(stage) or store._make(stage, pool, inputs or Results())
 
-    def amend(self, result: Result) -> Result:
+    def amend(self, result: Result[Facts]) -> Result[Facts]:
         """Stores the result's facts in place of those it had."""
         if not self.is_read_only:
             with self.scratch() as scratch:
@@ -185,11 +156,11 @@ class Store:
                     if path.stat().st_nlink > 1:
                         path.rename(self.damaged / secrets.token_hex(12))
 
-    def _make(self, kind: str, key: str, make: Callable[[Draft], Facts]) -> Result:
-        folder = self.root.joinpath(kind, key)
+    def _make(self, stage: Stage[Facts], pool: Pool, inputs: Results) -> Result[Facts]:
+        folder = self.folder(stage)
         with self.scratch() as scratch:
-            draft = Draft(scratch)
-            facts = make(draft)
+            draft = Draft(scratch, inputs)
+            facts = stage.make(pool, draft)
             files = {}
             for name in files_under(scratch):
                 if name not in draft.hashes:
@@ -199,16 +170,16 @@ class Store:
                 files[name] = ((scratch / name).stat().st_size, draft.hashes[name])
             result = Result(folder, facts, files, time.monotonic() - draft.started, reused=False)
             _write_record(scratch, result)
-            if found := self.get(kind, key):
+            if found := self.get(stage):
                 return found
             self.discard(folder)
             move_into_place(scratch, folder)
         return result
 
 
-def _write_record(folder: Path, result: Result) -> None:
+def _write_record(folder: Path, result: Result[Any]) -> None:
     record = {"format_version": FORMAT_VERSION, "files": result.files, "seconds": result.seconds, "facts": result.facts}
-    write_sealed(folder / RECORD, record)
+    write_checksummed(folder / RECORD, record)
     sync(folder / RECORD)
 
 
@@ -225,5 +196,8 @@ def move_into_place(draft: Path, target: Path) -> None:
     """The draft's files must be on the disk already."""
     for parent, _, _ in os.walk(draft):
         sync(Path(parent))
+    if not target.parent.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        sync(target.parent.parent)
     draft.rename(target)
     sync(target.parent)

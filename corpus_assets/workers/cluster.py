@@ -129,7 +129,7 @@ class ClusterPool(Pool):
         except ImportError:
             raise CorpusError('"cluster" needs Dask. Run: pip install "distributed>=2025.9"') from None
         # These log tracebacks for a lost scheduler, which `_lost` puts in words.
-        for name in ("distributed.client", "distributed.batched"):
+        for name in ("distributed.client", "distributed.batched", "tornado.application"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = self._client or distributed.Client(
@@ -152,6 +152,11 @@ class ClusterPool(Pool):
         self.progress.say(f"{self._where} has {counted(len(replies), 'worker')}.")
         self._known_workers = set(replies)
         self._executor = self._client.get_executor(pure=False)
+
+
+def open_pool(workers: int, progress: Progress, cluster: str | None, shared: Path, slots: Path | None = None) -> Pool:
+    """`shared` is a folder that a cluster's workers must be able to see."""
+    return ClusterPool(cluster, shared, workers, progress, slots) if cluster else Pool(workers, progress, slots)
 
 
 def _pass_on(outcome: Future[R], what: str, sent: Future[R]) -> None:

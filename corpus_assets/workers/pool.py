@@ -163,12 +163,3 @@ class Pool:
         with lock_file(random.choice(self._slots)) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
-
-
-def open_pool(workers: int, progress: Progress, cluster: str | None, shared: Path, slots: Path | None = None) -> Pool:
-    """`shared` is a folder that a cluster's workers must be able to see."""
-    if cluster is None:
-        return Pool(workers, progress, slots)
-    from corpus_assets.workers.cluster import ClusterPool
-
-    return ClusterPool(cluster, shared, workers, progress, slots)

@@ -3,17 +3,15 @@ import glob
 import gzip
 import json
 import shlex
-import typing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from corpus_assets import config
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats import llmc
 from corpus_assets.formats.exports import EXPORTS
-from corpus_assets.formats.exports.export import Tokenization
+from corpus_assets.formats.exports.tokenization import Tokenization
 from corpus_assets.formats.markers import Markers
 
 from support import references
@@ -206,9 +204,8 @@ def test_a_new_version_of_an_export_makes_a_new_build_and_redoes_nothing_else(sp
     space.configure(export=["olmo", "datatrove"])
     first = space.build().plan.id
     monkeypatch.setattr(type(EXPORTS["olmo"]), "version", lambda *_: 2)
-    second = space.build()
-    assert second.plan.id != first
-    assert [result for result in second.parts.results if not result.reused] == [second.parts.exports["olmo", "train"]]
+    assert (space.made(), len([*space.store.glob("exports/*")])) == (["exports"], 3)
+    assert space.manifest()["id"] != first
 
 
 def test_only_the_exports_whose_bytes_have_changed_are_past_their_first_version():
@@ -219,7 +216,3 @@ def test_only_the_exports_whose_bytes_have_changed_are_past_their_first_version(
     assert later("gpt2", Markers((9,), ())) == []
     assert later("gpt2", Markers((), (9,))) == ["llmc", "llmc_llama3"]
     assert later("r50k_base", Markers((9,), ())) == ["datatrove"]
-
-
-def test_the_config_takes_just_the_exports_in_the_table():
-    assert typing.get_args(config.Export) == (*EXPORTS,)

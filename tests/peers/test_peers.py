@@ -34,7 +34,7 @@ def build(space, tokenizer="gpt2", **options):
     splits = {"train": {"files": "in/*", "max_file_tokens": 9000}, "val": "val.jsonl"}
     space.configure(splits, tokenizer=tokenizer, **options)
     dataset = space.build()
-    prefixes = [dataset.plan.folder / prefix for prefix in dataset.parts.merged["train"].pairs]
+    prefixes = [dataset.plan.folder / prefix for prefix in space.prefixes()]
     return prefixes, trainer_lines(dataset.manifest, dataset.plan.folder)
 
 

@@ -2,7 +2,6 @@ import itertools
 import json
 import os
 import shutil
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import xxhash
 
-from corpus_assets.outputs.streamed import StreamedBin
-from corpus_assets.pipeline import head_start
 from corpus_assets.readers import jsonl
-from corpus_assets.shards import tokenize
 
 from support import references
 from support.workspace import (
@@ -81,16 +77,13 @@ def test_no_byte_depends_on_workers_or_batch_size(space, monkeypatch):
     assert builds[0] == builds[1]
 
 
-def test_a_merge_begun_while_tokenizing_gives_the_same_pair_and_passes_over_no_damage(space, monkeypatch):
-    monkeypatch.setattr(head_start, "SMALLEST_FILE_BYTES", 0)
+def test_a_pair_written_in_sections_is_the_same_and_passes_over_no_damage(space, monkeypatch):
+    monkeypatch.setattr("corpus_assets.splits.documents.SECTION_TOKENS", 30_000)
     shards = [sentences(0 if number in (0, 3) else 300, number) for number in range(12)]
     for number, texts in enumerate(shards):
         space.write(f"in/{number}.jsonl", texts)
     space.configure()
-    handed, hand_over = [], head_start.HeadStart.hand_over
-    monkeypatch.setattr(head_start.HeadStart, "hand_over", lambda *both: handed.append(hand_over(*both)) or handed[-1])
     first = space.build().plan.shards[1]
-    assert handed[0].pieces == 10
     assert space.texts() == [text for texts in shards for text in texts]
     flip_bit(first.result.folder / "tokens.bin")
     shards[2] = sentences(300, 99)
@@ -98,24 +91,7 @@ def test_a_merge_begun_while_tokenizing_gives_the_same_pair_and_passes_over_no_d
     space.build()
     assert space.texts() == [text for texts in shards for text in texts]
     assert [*(space.store / "tmp").iterdir()] == []
-
-
-def test_finished_shards_are_merged_ahead_of_a_new_one_but_not_of_a_touched_one(space, monkeypatch):
-    monkeypatch.setattr(head_start, "SMALLEST_FILE_BYTES", 0)
-    space.write("in/0.jsonl", ["a"])
-    space.write("in/1.jsonl", ["b"])
-    space.configure()
-    space.build()
-    appended, append = threading.Event(), StreamedBin.append
-    monkeypatch.setattr(StreamedBin, "append", lambda *arguments: (append(*arguments), appended.set()))
-    (space.folder / "in/1.jsonl").touch()
-    assert space.build().reused
-    assert not appended.is_set()
-    space.write("in/2.jsonl", ["c"])
-    was_ahead, tokenize_file = [], tokenize.tokenize_file
-    monkeypatch.setattr(tokenize, "tokenize_file", lambda *a: was_ahead.append(appended.wait(20)) or tokenize_file(*a))
-    space.build()
-    assert (space.texts(), was_ahead) == (["a", "b", "c"], [True])
+    space.cli("verify")
 
 
 def test_a_new_file_that_cannot_be_read_does_not_hold_up_those_after_it(space, monkeypatch):
@@ -211,7 +187,7 @@ import sys
 sys.addaudithook(lambda event, details: event == "open" and print("OPENED", details[0], details[2]))
 from corpus_assets.cli.main import run
 run(["build"])
-print("MODULES", sorted({"numpy", "pyarrow", "PIL", "dagster"} & sys.modules.keys()))
+print("MODULES", sorted({"numpy", "pyarrow", "matplotlib", "dagster"} & sys.modules.keys()))
 """
 
 
@@ -323,13 +299,14 @@ def test_pairs_of_limited_size_join_to_the_whole_and_appending_rewrites_only_the
     space.write("in/1.jsonl", texts[:50])
     space.write("in/2.jsonl", texts[50:])
     space.configure({"train": {"files": "in/*", "max_file_tokens": 1000}})
-    before = space.build().parts.merged["train"].pairs
+    space.build()
+    before = {prefix: (space.latest / f"{prefix}.bin").stat().st_ino for prefix in space.prefixes()}
     sizes = [[len(document) for document in read_pair(space.latest / prefix)] for prefix in before]
     assert all(sum(pair) <= 1000 or pair == [2001] for pair in sizes)
     assert all(sum(pair) + following[0] > 1000 for pair, following in itertools.pairwise(sizes))
     assert space.texts() == texts
     space.write("in/3.jsonl", ["a"] * 600)
-    after = space.build().parts.merged["train"].pairs
-    assert [prefix for prefix, pair in after.items() if pair.reused] == [*before][:-1]
+    space.build()
+    assert [p for p, inode in before.items() if (space.latest / f"{p}.bin").stat().st_ino == inode] == [*before][:-1]
     assert space.texts() == texts + ["a"] * 600
     space.cli("verify")

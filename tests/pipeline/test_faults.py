@@ -16,6 +16,7 @@ from corpus_assets.config import load_config
 from corpus_assets.errors import CorpusError
 from corpus_assets.pipeline.builder import open_builder
 from corpus_assets.pipeline.project import Project
+from corpus_assets.pipeline.steps import export_step
 from corpus_assets.workers.pool import Pool
 from corpus_assets.workers.progress import Progress
 
@@ -231,7 +232,7 @@ def test_no_damaged_pair_reaches_an_export(space, layout, damaged):
 
     def exported():
         with space.builder() as builder:
-            folder = builder.export("c", "train", layout).folder
+            folder = builder.split_step(export_step(layout), "c", "train")[0].folder
         return {path.name: path.read_bytes() for path in folder.rglob("*.*") if path.name != "result.json"}
 
     expected = exported()

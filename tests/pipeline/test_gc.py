@@ -32,7 +32,7 @@ def test_gc_keeps_all_builds_and_what_the_latest_needs(space, three_builds):
     assert [len([*space.store.glob(f"{kind}/*")]) for kind in ("tokens", "pairs", "exports", "tmp")] == [2, 1, 1, 0]
     dataset = space.build()
     assert dataset.reused
-    assert all(result.reused for result in dataset.parts.results)
+    assert all(result.reused for result in dataset.results.values())
     assert read_pair(three_builds[0] / "train")[0] == [97, 256]
     space.cli("verify", three_builds[0])
 

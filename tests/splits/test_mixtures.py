@@ -82,7 +82,7 @@ def test_a_source_repeats_only_when_allowed_and_its_epochs_are_reported(space):
 def test_unlike_corpora_are_refused_before_any_work(space, b, message):
     configure(space, b, max_tokens=100)
     assert f"a and b have {message}" in space.failure()
-    assert [*(space.store / "tokens").iterdir()] == []
+    assert [*space.store.glob("tokens/*")] == []
 
 
 def test_a_sample_from_a_shuffled_mixture_traces_to_its_source_row(space):

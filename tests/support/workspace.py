@@ -86,9 +86,17 @@ class Workspace:
     def texts(self, split="train", corpus="c"):
         """The documents of a build with the `bytes` tokenizer, without markers."""
         folder = self.folder / "data" / corpus / "latest"
-        prefixes = [pair["prefix"] for pair in self.manifest(corpus)["splits"][split]["pairs"]]
-        documents = [document for prefix in prefixes for document in read_pair(folder / prefix)]
+        documents = [document for prefix in self.prefixes(split, corpus) for document in read_pair(folder / prefix)]
         return [bytes(id for id in document if id < 256).decode() for document in documents]
+
+    def prefixes(self, split="train", corpus="c"):
+        return [pair["prefix"] for pair in self.manifest(corpus)["splits"][split]["pairs"]]
+
+    def made(self, corpus="c"):
+        """Builds, and returns the kinds of result that this took making."""
+        return sorted(
+            {result.folder.parent.name for result in self.build(corpus).results.values() if not result.reused}
+        )
 
     def manifest(self, corpus="c"):
         return json.loads((self.folder / "data" / corpus / "latest" / "manifest.json").read_text())

@@ -6,9 +6,12 @@ import pytest
 
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.pins import Pins
-from corpus_assets.store.store import FORMAT_VERSION, Store
+from corpus_assets.store.stage import Stage
+from corpus_assets.store.store import Store
 from corpus_assets.tokenization.locating import Located, locate
 from corpus_assets.tokenization.preparing import prepare
+from corpus_assets.workers.pool import Pool
+from corpus_assets.workers.progress import Progress
 
 from support.hub import Hub
 from support.references import GPT2, T5, XLMR, model_file
@@ -85,10 +88,16 @@ def test_any_other_is_told_how_to_get_one(space, source, settings, problem):
 
 def store_unchecked(space, located, files):
     """As versions that took any class stored it."""
-    key = key_of(FORMAT_VERSION, located.identity(), None, None)
     bare = Located("files", "tok", {name: model_file(GPT2, name) for name in files})
-    with (store := Store(space.store)).in_use():
-        store.ensure("tokenizers", key, lambda draft: prepare(bare, None, None, draft.folder) or {})
+
+    class AsReleased(Stage):
+        kind, key = "tokenizers", key_of(1, located.identity(), None, None)
+
+        def make(self, pool, draft):
+            return prepare(bare, None, None, draft.folder) or {}
+
+    with (store := Store(space.store)).in_use(), Pool(1, Progress()) as pool:
+        store.ensure(AsReleased(), pool)
 
 
 @pytest.mark.parametrize(("files", "status"), [(MERGES[1:], 1), (["tokenizer.json"], 0)])

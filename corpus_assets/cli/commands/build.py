@@ -11,9 +11,10 @@ from corpus_assets.config import load_config
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import REPORT
+from corpus_assets.outputs.stages import Pair
 from corpus_assets.pipeline.builder import open_builder
-from corpus_assets.pipeline.dataset import Dataset
 from corpus_assets.pipeline.project import Project
+from corpus_assets.pipeline.publish import Dataset
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.tables import mixture_table, splits_table
 from corpus_assets.reports.trainers import trainer_lines
@@ -60,7 +61,7 @@ def _build(project: Project, name: str) -> Dataset:
 def _summarize(dataset: Dataset, seconds: float) -> None:
     plan, manifest = dataset.plan, dataset.manifest
     made = sum(not shard.result.reused for shard in plan.shards)
-    merged = sum(not split.reused for split in dataset.parts.merged.values())
+    merged = sum(not all(dataset.results.of(pair).reused for pair in Pair.all_of(s)) for s in plan.selections.values())
     show(f"{plan.corpus}: {'up to date' if dataset.reused else 'built'} in {seconds:.1f} s")
     show(f"  {counted(len(plan.shards), 'shard')}: {made:,} tokenized, {len(plan.shards) - made:,} reused")
     show(f"  {counted(len(plan.selections), 'split')}: {merged} merged, {len(plan.selections) - merged} reused\n")

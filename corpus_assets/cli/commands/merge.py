@@ -10,7 +10,7 @@ from corpus_assets.cli.terminal import show
 from corpus_assets.display import counted
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
 from corpus_assets.standalone.pair_files import join_pairs, move_pair, read_inputs, work_folder
-from corpus_assets.workers.pool import open_pool
+from corpus_assets.workers.cluster import open_pool
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from corpus_assets.cli.options import (
@@ -20,11 +21,14 @@ from corpus_assets.config import CONFIG_NAME, LOCK_NAME, Config, Settings
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import PAIR
+from corpus_assets.outputs.stages import Pair
 from corpus_assets.pipeline.builder import open_builder
 from corpus_assets.pipeline.project import Project
+from corpus_assets.pipeline.steps import MERGE
 from corpus_assets.standalone.pair_files import move_pair, work_folder
 from corpus_assets.standalone.tokenizer import has_template
 
+_PAIRS = replace(MERGE, stages=Pair.all_of)
 FLAGS = {
     "text_field": "--json-keys",
     "on_bad_record": "--on-bad-record",
@@ -103,7 +107,7 @@ def run(arguments: Namespace) -> None:
         )
         config.lock, config.cluster = folder / LOCK_NAME, arguments.cluster or config.cluster
         with open_builder(Project(config), progress) as builder:
-            pairs = {name: builder.pairs(name, "input")["input"] for name in keys}
+            pairs = {name: builder.split_step(_PAIRS, name, "input")[0] for name in keys}
             selections = {name: builder.selection(name, "input") for name in keys}
         for name, target in targets.items():
             move_pair(pairs[name].folder / PAIR, target)

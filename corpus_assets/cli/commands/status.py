@@ -2,19 +2,17 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from corpus_assets.cli.options import add_config
 from corpus_assets.cli.terminal import note, show, show_table
 from corpus_assets.config import load_config
 from corpus_assets.display import counted, size
 from corpus_assets.errors import CorpusError
-from corpus_assets.pipeline.builder import open_builder
+from corpus_assets.pipeline.builder import open_finder
 from corpus_assets.pipeline.project import Project
-from corpus_assets.pipeline.status import corpus_status
+from corpus_assets.pipeline.status import Status, corpus_status
 from corpus_assets.reports.tables import Table, cell
 from corpus_assets.store.store import STORE_NAME, is_writable
-from corpus_assets.workers.progress import Progress
 
 _STATES = ("done", "stale", "missing", "undecided", "not_needed")
 
@@ -30,10 +28,10 @@ def run(arguments: Namespace) -> int:
     config = load_config(arguments.config)
     project = Project(config, is_read_only=not is_writable(config.output / STORE_NAME))
     corpora, errors = {}, {}
-    with open_builder(project, Progress(), on_cluster=False) as builder:
+    with open_finder(project) as finder:
         for name in arguments.corpora or project.config.corpora:
             try:
-                corpora[name] = corpus_status(builder, name)
+                corpora[name] = corpus_status(finder, name)
             except CorpusError as error:
                 errors[name] = str(error)
                 note(f"error: {error}")
@@ -46,7 +44,7 @@ def run(arguments: Namespace) -> int:
     return bool(errors)
 
 
-def _show(name: str, status: dict[str, Any]) -> None:
+def _show(name: str, status: Status) -> None:
     show(f"{name}: {status['dataset']}\n")
     states = [state for state in _STATES if state in _STATES[:3] or any(state in s for s in status["stages"].values())]
     rows = [[stage, *(f"{counts.get(state, 0):,}" for state in states)] for stage, counts in status["stages"].items()]

@@ -1,4 +1,4 @@
-"""Other trainers' layouts. An export is one module here, one entry below, and its name in the config's schema."""
+"""Other trainers' layouts. An export is one module here and one entry below."""
 
 from corpus_assets.formats.exports.datatrove import Datatrove
 from corpus_assets.formats.exports.export import Export

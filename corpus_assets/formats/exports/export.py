@@ -1,42 +1,14 @@
 """What every export says about itself. A build with nothing to do asks too, so only writing may load NumPy."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from corpus_assets.formats.dtypes import narrowest_dtype
-from corpus_assets.formats.manifest import Manifest
-from corpus_assets.formats.markers import Markers
+from corpus_assets.formats.exports.tokenization import Tokenization
 
 if TYPE_CHECKING:
     from corpus_assets.formats.exports.writer import ExportWriter
-
-
-@dataclass(frozen=True)
-class Tokenization:
-    """A corpus's tokenizer and markers."""
-
-    name: str
-    revision: str | None
-    """Only a Hub repo has one."""
-    library: str
-    vocab_size: int
-    eod_id: int | None
-    bos_id: int | None
-    markers: Markers
-
-    @classmethod
-    def of(cls, manifest: Manifest) -> Self:
-        tokenizer, markers = manifest["tokenizer"], manifest["markers"]
-        facts = {key: tokenizer[key] for key in ("name", "revision", "library", "vocab_size", "eod_id", "bos_id")}
-        return cls(**facts, markers=Markers(tuple(markers["before"]), tuple(markers["after"])))
-
-    @property
-    def ends_with_eod(self) -> bool:
-        """Whether a loader that cuts after each EOD finds the documents."""
-        after = self.markers.after
-        return after[-1:] == (self.eod_id,) and after[-1] not in after[:-1]
 
 
 class Export(ABC):

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from corpus_assets.formats import llmc
 from corpus_assets.formats.dtypes import narrowest_dtype
-from corpus_assets.formats.exports.export import Export, Tokenization
+from corpus_assets.formats.exports.export import Export
+from corpus_assets.formats.exports.tokenization import Tokenization
 
 if TYPE_CHECKING:
     from corpus_assets.formats.exports.writer import ExportWriter

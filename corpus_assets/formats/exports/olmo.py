@@ -8,7 +8,8 @@ import gzip
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from corpus_assets.formats.exports.export import Export, Tokenization
+from corpus_assets.formats.exports.export import Export
+from corpus_assets.formats.exports.tokenization import Tokenization
 
 if TYPE_CHECKING:
     from corpus_assets.formats.exports.writer import ExportWriter

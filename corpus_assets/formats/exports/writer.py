@@ -9,7 +9,7 @@ import numpy as np
 from corpus_assets.arrays import Array
 from corpus_assets.bulk_io import BulkWriter, read_ahead, read_range
 from corpus_assets.disk import link
-from corpus_assets.formats.exports.export import Tokenization
+from corpus_assets.formats.exports.tokenization import Tokenization
 from corpus_assets.formats.megatron import Index
 
 

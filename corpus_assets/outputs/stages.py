@@ -1,0 +1,157 @@
+"""The stages that follow from the selections."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypedDict
+
+from corpus_assets.checks.checks import PairFacts
+from corpus_assets.formats.exports import EXPORTS
+from corpus_assets.formats.manifest import ORIGINS, PAIR, PLOTS, Lengths, Overlap, origins_name, pair_name
+from corpus_assets.hashing import key_of
+from corpus_assets.splits.selection import Selection
+from corpus_assets.store.results import Result
+from corpus_assets.store.stage import Draft, Stage
+from corpus_assets.workers.pool import Pool
+
+if TYPE_CHECKING:
+    from corpus_assets.splits.documents import Documents, Section
+
+
+@dataclass(frozen=True)
+class Histogram(Stage[Lengths]):
+    kind = "histograms"
+    selection: Selection
+
+    @cached_property
+    def key(self) -> str:
+        selection = self.selection
+        labels, every = [shard.file.label for shard in selection.shards], selection.config.snapshot_every
+        return key_of(self.version, selection.result.key, labels, selection.corpus, selection.split, every)
+
+    def make(self, pool: Pool, draft: Draft) -> Lengths:
+        from corpus_assets.outputs.statistics import describe_split
+
+        return describe_split(pool, self.selection, draft.folder)
+
+    def published(self, result: Result[Any]) -> dict[str, str]:
+        return {f"{PLOTS}/{self.selection.split}.{name}": name for name in result.files}
+
+
+@dataclass(frozen=True)
+class Origins(Stage[dict[str, None]]):
+    kind = "origins"
+    selection: Selection
+
+    @cached_property
+    def key(self) -> str:
+        names = [(shard.corpus, shard.file.name, shard.file.label) for shard in self.selection.shards]
+        return key_of(self.version, self.selection.result.key, names)
+
+    def make(self, pool: Pool, draft: Draft) -> dict[str, None]:
+        from corpus_assets.outputs.origins import trace_origins
+
+        trace_origins(pool, self.selection, draft.folder / ORIGINS)
+        return {}
+
+    def published(self, result: Result[Any]) -> dict[str, str]:
+        return {origins_name(self.selection.split): ORIGINS}
+
+
+@dataclass(frozen=True)
+class Pair(Stage[PairFacts]):
+    kind = "pairs"
+    writes_tokens = True
+    selection: Selection
+    number: int
+    contents: "tuple[Documents, Sequence[Section]] | None" = None
+    """Filled in by `together`."""
+
+    @classmethod
+    def all_of(cls, selection: Selection) -> list[Self]:
+        return [cls(selection, number) for number in range(len(selection.result.facts["pairs"]))]
+
+    @property
+    def prefix(self) -> str:
+        return pair_name(self.selection.split, self.number if self.selection.options.max_file_tokens else None)
+
+    @cached_property
+    def key(self) -> str:
+        documents, encoding = self.selection.result.facts["pairs"][self.number], self.selection.encoding
+        markers, eod_id = encoding.markers, encoding.tokenizer.eod_id
+        # The facts count the EOD ids. Usually the last marker, or else the first, says which id that is.
+        is_implied = not markers.count or eod_id == (markers.after[-1] if markers.after else markers.before[0])
+        return documents if is_implied and self.version == 1 else key_of(self.version, documents, eod_id)
+
+    @classmethod
+    @contextmanager
+    def together(cls, pool: Pool, stages: Sequence[Self]) -> Iterator[Sequence[Self]]:
+        """One pass over the shards reorders the documents for all of a split's pairs."""
+        selection = stages[0].selection
+        documents = selection.load()
+        pairs: Sequence[Documents] = documents.pairs(selection.options.max_file_tokens)
+        pool.progress.expect("merge", sum(pairs[stage.number].tokens for stage in stages) * selection.encoding.width)
+        with documents.sections_of(pairs, pool) as sections:
+            yield [replace(stage, contents=(pairs[stage.number], sections[stage.number])) for stage in stages]
+
+    def make(self, pool: Pool, draft: Draft) -> PairFacts:
+        from corpus_assets.outputs.pairs import write_pair
+
+        assert self.contents
+        return write_pair(pool, *self.contents, self.selection.encoding, draft)
+
+    def published(self, result: Result[Any]) -> dict[str, str]:
+        return {f"{self.prefix}{ending}": f"{PAIR}{ending}" for ending in (".bin", ".idx")}
+
+
+class ExportFacts(TypedDict):
+    documents: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Export(Stage[ExportFacts]):
+    kind = "exports"
+    writes_tokens = True
+    selection: Selection
+    layout: str
+
+    @property
+    def version(self) -> int:
+        return EXPORTS[self.layout].version(self.selection.encoding.tokenization)
+
+    @cached_property
+    def key(self) -> str:
+        selection = self.selection
+        merged = key_of({pair.prefix: pair.key for pair in Pair.all_of(selection)}, Origins(selection).key)
+        return key_of(self.version, self.layout, selection.corpus, merged, selection.encoding.tokenizer_name)
+
+    @property
+    def inputs(self) -> list[Stage[Any]]:
+        return [*Pair.all_of(self.selection), Origins(self.selection)]
+
+    def make(self, pool: Pool, draft: Draft) -> ExportFacts:
+        from corpus_assets.outputs.export import write_export
+
+        *pairs, origins = map(draft.inputs.of, self.inputs)
+        write_export(pool, self.layout, self.selection, pairs, origins, draft)
+        return {"documents": self.selection.documents, "tokens": self.selection.tokens}
+
+    def published(self, result: Result[Any]) -> dict[str, str]:
+        return {f"{self.layout}/{name}": name for name in result.files}
+
+
+@dataclass(frozen=True)
+class Overlaps(Stage[dict[str, Overlap]]):
+    kind = "overlaps"
+    selections: Mapping[str, Selection]
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.version, [(split, Origins(selection).key) for split, selection in self.selections.items()])
+
+    def make(self, pool: Pool, draft: Draft) -> dict[str, Overlap]:
+        from corpus_assets.outputs.overlap import find_overlaps
+
+        return find_overlaps(pool, self.selections)

@@ -1,0 +1,71 @@
+"""Finds which files a corpus needs and which of its stages are done, without building anything."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from corpus_assets.pipeline.finder import Finder
+from corpus_assets.pipeline.plan import Plan
+from corpus_assets.pipeline.planner import NotBuilt, Planner
+from corpus_assets.shards.shard import TokenizedShard
+from corpus_assets.shards.stages import Download, Tokenize
+from corpus_assets.sources.files import SourceFile
+from corpus_assets.splits.selection import Selection
+from corpus_assets.store.stage import Stage
+
+
+class Inventory(Planner):
+    makes_selections = False
+
+    def __init__(self, finder: Finder, corpus: str) -> None:
+        super().__init__(finder)
+        self.needed: dict[tuple[str, str], SourceFile] = {}
+        """By corpus and name."""
+        self.undecided: dict[tuple[str, str], SourceFile] = {}
+        """Files that are needed only if those before them do not fill a cap."""
+        splits = self.project.config.corpus(corpus).splits
+        for name, split in self.project.upstream(corpus, *splits):
+            config = self.project.config.corpus(name)
+            if not config.is_mixture:
+                files = self.project.corpus(name).files[config.owner(split)]
+                try:
+                    self._shards(name, files[: self._files_to_cap(name, split, files)])
+                except NotBuilt:
+                    self.undecided.update(((name, file.name), file) for file in files)
+        self.undecided = {name: file for name, file in self.undecided.items() if name not in self.needed}
+        selections: dict[str, Selection] = {}
+        for split in splits:
+            with suppress(NotBuilt):
+                selections[split] = self._selection(corpus, split)
+        self.plan = Plan(self.project, corpus, selections)
+        """With only the splits that have a selection in the store."""
+        self.is_planned = len(selections) == len(splits)
+
+    @property
+    def missing(self) -> list[SourceFile]:
+        return [file for (corpus, _), file in self.needed.items() if not self.finder.shard(corpus, file)]
+
+    def stages(self) -> Iterator[Stage[Any]]:
+        """All that a build would use, as far as their keys are known."""
+        for (corpus, _), file in (self.needed | self.undecided).items():
+            self.finder.shard(corpus, file)
+            if not file.is_local:
+                yield Download(file)
+        yield from self.selects.values()
+        for stages in self.plan.steps(self.finder.shards):
+            yield from stages
+
+    @cached_property
+    def _store_has_tokens(self) -> bool:
+        return any(self.store.root.glob(f"{Tokenize.kind}/*"))
+
+    def _shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]:
+        self.needed.update(((corpus, file.name), file) for file in files)
+        # A file that was touched, moved or checked out afresh is known only by its hash.
+        if self._store_has_tokens:
+            self.finder.hash(file for file in files if not self.finder.shard(corpus, file))
+        found = [shard for file in files if (shard := self.finder.shard(corpus, file))]
+        if len(found) < len(files):
+            raise NotBuilt
+        return found

@@ -1,0 +1,81 @@
+"""Puts a build's manifest together. It holds no time, path or engine, so every machine writes the same."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from corpus_assets.formats.manifest import FORMAT_VERSION, PLOTS, Manifest, PairEntry, Source, Split
+from corpus_assets.outputs.stages import Histogram, Pair
+from corpus_assets.pipeline.plan import Plan
+from corpus_assets.shards.shard import TokenizedShard
+from corpus_assets.splits.selection import Selection
+from corpus_assets.store.results import Result
+from corpus_assets.store.stage import Results
+
+
+def describe_build(plan: Plan, results: Results, files: Mapping[str, tuple[Result[Any], str]]) -> Manifest:
+    """`files` gives, for each file of the build, the stored file that it is a link to."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "id": plan.id,
+        **plan.heading,
+        "splits": {name: _split(plan, selection, results) for name, selection in plan.selections.items()},
+        "outputs": {
+            name: {"bytes": result.files[stored][0], "hash": result.files[stored][1]}
+            for name, (result, stored) in files.items()
+            # Their bytes depend on the plotting library.
+            if not name.startswith(f"{PLOTS}/")
+        },
+        "sources": [_source(shard) for shard in plan.shards],
+    }
+
+
+def _split(plan: Plan, selection: Selection, results: Results) -> Split:
+    lengths = results.of(Histogram(selection)).facts
+    split: Split = {
+        "documents": lengths["documents"],
+        "tokens": lengths["tokens"],
+        "text_bytes": lengths["text_bytes"],
+        "rows_read": selection.rows,
+        "dropped": selection.dropped,
+        "tokens_by_source": {label: amounts["tokens"] for label, amounts in lengths["by_source"].items()},
+        "by_source": lengths["by_source"],
+        "length_percentiles": lengths["length_percentiles"],
+        "contexts": lengths["contexts"],
+        "snapshots": lengths["snapshots"],
+        "pairs": [_pair(pair, results) for pair in Pair.all_of(selection)],
+    }
+    if overlap := results.of(plan.overlaps).facts.get(selection.split):
+        split["overlap"] = overlap
+    if drawn := selection.result.facts.get("mixture"):
+        ingredients = zip(selection.options.mix, drawn, strict=True)
+        split["mixture"] = [{"from": part.origin, "weight": part.weight, **amounts} for part, amounts in ingredients]
+    return split
+
+
+def _pair(pair: Pair, results: Results) -> PairEntry:
+    facts = results.of(pair).facts
+    return {
+        "prefix": pair.prefix,
+        "documents": facts["documents"],
+        "tokens": facts["tokens"],
+        "truncated": facts["truncated"],
+        "eod_in_text": facts["scan"]["eod_in_text"],
+    }
+
+
+def _source(shard: TokenizedShard) -> Source:
+    facts, file = shard.result.facts, shard.file
+    return {
+        "corpus": shard.corpus,
+        "file": file.name,
+        "bytes": file.size,
+        "revision": file.revision,
+        "hash": shard.content,
+        "rows": facts["rows"],
+        "documents": facts["documents"],
+        "tokens": facts["tokens"],
+        "text_bytes": facts["text_bytes"],
+        "dropped": facts["dropped"],
+        "surrogates_replaced": facts["surrogates_replaced"],
+        "bad_records": [{"row": row, "where": file.where(row), "cause": cause} for row, cause in facts["bad_records"]],
+    }

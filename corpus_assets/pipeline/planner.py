@@ -1,0 +1,96 @@
+"""Works out each split's selection, asking for no shard that it can do without."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from corpus_assets.errors import CorpusError
+from corpus_assets.pipeline.finder import Finder
+from corpus_assets.pipeline.project import SplitName
+from corpus_assets.shards.shard import TokenizedShard
+from corpus_assets.sources.files import SourceFile
+from corpus_assets.splits.criteria import Criteria
+from corpus_assets.splits.selection import Select, Selection
+
+
+class NotBuilt(Exception):
+    """Something is missing, and whoever asked only wants to look."""
+
+
+class Planner(ABC):
+    """The builder makes what the way there needs. The inventory only looks for it."""
+
+    makes_selections = True
+    """Those that count the way to a cap are made in any case."""
+
+    def __init__(self, finder: Finder) -> None:
+        self.finder, self.project, self.store, self.pool = finder, finder.project, finder.store, finder.pool
+        self._selections: dict[SplitName, Selection] = {}
+        self.selects: dict[str, Select] = {}
+        """Every one that was used, those on the way to a cap too."""
+
+    @abstractmethod
+    def _shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]: ...
+
+    def _selection(self, corpus: str, split: str) -> Selection:
+        if (corpus, split) not in self._selections:
+            config = self.project.config.corpus(corpus)
+            if config.is_mixture:
+                self.project.encoding(corpus)
+                shards = [shard for source in self._sources(corpus, split) for shard in source.shards]
+            else:
+                files = self.project.corpus(corpus).files[config.owner(split)]
+                shards = self._shards(corpus, files[: self._files_to_cap(corpus, split, files)])
+            selection = self._select(corpus, split, shards, may_make=self.makes_selections)
+            with self.project.naming(f"{corpus}.splits.{split}"):
+                _refuse_empty(selection)
+            self._selections[corpus, split] = selection
+        return self._selections[corpus, split]
+
+    def _files_to_cap(self, corpus: str, split: str, files: Sequence[SourceFile]) -> int | None:
+        """How many of `files`, from the first, fill the split. None if it would take more, or takes all."""
+        config = self.project.config.corpus(corpus)
+        if not config.stops_early(split):
+            return None
+        criteria = Criteria.of(config, split)
+        shards: list[TokenizedShard] = []
+        counted: list[Selection] = []
+        documents = tokens = 0
+        for file in files:
+            shards += self._shards(corpus, [file])
+            documents, tokens = documents + shards[-1].documents, tokens + shards[-1].tokens
+            # The sums are an upper bound, so the real count is worth taking only when they say the cap is near.
+            if criteria.is_reached(documents, tokens) and criteria.may_drop:
+                # Only dedup makes what is kept of one shard depend on the others.
+                if criteria.options.dedup:
+                    counted = [self._select(corpus, split, [*shards])]
+                else:
+                    counted += [self._select(corpus, split, [shard]) for shard in shards[len(counted) :]]
+                documents, tokens = sum(part.documents for part in counted), sum(part.tokens for part in counted)
+            if criteria.is_reached(documents, tokens):
+                return len(shards)
+        return None
+
+    def _sources(self, corpus: str, split: str) -> list[Selection]:
+        ingredients = self.project.config.corpus(corpus).splits[split].mix
+        return [self._selection(part.corpus, part.split) for part in ingredients]
+
+    def _select(self, corpus: str, split: str, shards: list[TokenizedShard], *, may_make: bool = True) -> Selection:
+        config = self.project.config.corpus(corpus)
+        excluded = [self._selection(corpus, other) for other in config.splits[split].exclude]
+        stage = Select(Criteria.of(config, split), shards, excluded, self._sources(corpus, split), self.store)
+        if (result := self.finder.result(stage)) is None:
+            if not may_make:
+                raise NotBuilt
+            with self.project.naming(f"{corpus}.splits.{split}"):
+                self.finder.results[stage.name] = result = self.store.ensure(stage, self.pool)
+        self.selects[stage.key] = stage
+        return Selection(corpus, split, config, self.project.encoding(corpus), shards, result, self.store)
+
+
+def _refuse_empty(selection: Selection) -> None:
+    if not selection.tokens:
+        dropped = ", ".join(f"{count:,} {reason}" for reason, count in selection.dropped.items())
+        why = f"dropped: {dropped}" if dropped else "the files have no rows"
+        is_unlucky = selection.options.holdout and "holdout" in selection.dropped
+        advice = "Raise its fraction, or add documents" if is_unlucky else "Check the files and options"
+        raise CorpusError(f"there are no documents with tokens ({why}). {advice}.")

@@ -1,0 +1,119 @@
+"""Gets files downloaded and tokenized, and tells the user how that goes."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import suppress
+
+from corpus_assets.display import counted, size
+from corpus_assets.errors import CorpusError, DamagedResult, explained
+from corpus_assets.pipeline.finder import Finder
+from corpus_assets.pipeline.inventory import Inventory
+from corpus_assets.shards import jobs
+from corpus_assets.shards.shard import TokenizedShard, absent_fields
+from corpus_assets.shards.stages import Download
+from corpus_assets.sources.files import SourceFile
+
+# One bad file must not waste a night's run on the others, but this many mean that the cause is common to all.
+MOST_FAILURES = 10
+
+
+class Tokenizing:
+    def __init__(self, finder: Finder) -> None:
+        self._finder, self._project, self._store, self._pool = finder, finder.project, finder.store, finder.pool
+        self._said: set[tuple[str, str]] = set()
+        self._wanted_by_others: dict[str, set[str | None]] = {}
+
+    def fetch(self, corpus: str, files: Sequence[SourceFile]) -> None:
+        """Hashes local files, and downloads remote ones unless they were deleted on purpose."""
+        finder, keeps = self._finder, self._project.config.corpus(corpus).keep_raw
+        finder.hash(files)
+        wanted = [file for file in self._expect_downloads(files) if keeps or not finder.shard(corpus, file)]
+        for file, raw in zip(wanted, self._pool.run(jobs.download, [(self._store, f) for f in wanted]), strict=True):
+            finder.results[Download(file).name] = raw
+
+    def shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]:
+        missing = []
+        for file in (file for file in files if (corpus, file.name) not in self._finder.shards):
+            if self._finder.shard(corpus, file):
+                self._drop_download(corpus, file)
+            else:
+                missing.append(file)
+        if missing:
+            self._tokenize(corpus, missing)
+        return [self._finder.shards[corpus, file.name] for file in files]
+
+    def _expect_downloads(self, files: Sequence[SourceFile]) -> list[SourceFile]:
+        self._finder.claim_downloads(files)
+        lacking = [file for file in files if not (file.is_local or self._finder.download(file))]
+        self._pool.progress.expect("download", sum(file.size for file in lacking))
+        return lacking
+
+    def _tokenize(self, corpus: str, files: list[SourceFile]) -> None:
+        progress, encoding = self._pool.progress, self._project.encoding(corpus)
+        progress.say(f"{corpus}: reading {counted(len(files), 'file')}, {size(sum(file.size for file in files))}.")
+        self._expect_downloads(files)
+        progress.expect("tokenize", sum(file.size for file in files))
+        failures: dict[str, CorpusError | OSError] = {}
+        failed = 0
+        calls = itertools.takewhile(lambda _: failed < MOST_FAILURES, ((self._store, encoding, f) for f in files))
+        for number, future in self._pool.as_finished(jobs.tokenize, calls):
+            file = files[number]
+            try:
+                content, result, raw = future.result()
+            except (CorpusError, OSError) as failure:
+                failed += 1
+                message = explained(failure)
+                if message not in failures and len(files) > 1 and not isinstance(failure, DamagedResult):
+                    progress.say(f"{message.removesuffix('.')}. Going on with the other files.", warning=True)
+                failures.setdefault(message, failure)
+                continue
+            if raw and not raw.reused:
+                self._finder.results[Download(file).name] = raw
+                progress.reach("download", file.name, file.size)
+            progress.reach("tokenize", file.name, file.size)
+            self._finder.keep(corpus, file, content, result)
+            self._remark_on(self._finder.shards[corpus, file.name], is_only=len(files) == 1)
+            self._drop_download(corpus, file)
+        if len(failures) > 1 and all(type(failure) is CorpusError for failure in failures.values()):
+            raise CorpusError(*[part for message in sorted(failures) for part in ("\n", *failures[message].args)][1:])
+        if failures:
+            raise next(iter(failures.values()))
+
+    def _remark_on(self, shard: TokenizedShard, *, is_only: bool) -> None:
+        corpus, facts, name = shard.corpus, shard.result.facts, shard.file.name
+        if not shard.result.reused:
+            self._say_once(corpus, "engine", f"{corpus}: tokenized with {shard.engine}.", warning=False)
+        if 2 * facts["documents"] < facts["rows"] or not facts["rows"]:
+            reasons = "".join(f", {count:,} {reason}" for reason, count in facts["dropped"].items())
+            kept = f"{counted(facts['documents'], 'document')} from {counted(facts['rows'], 'row')}"
+            self._pool.progress.say(f"{name} gave only {kept}{reasons}.", warning=True)
+        # Only the last file can settle this, and that may be a night away.
+        for key, problem in () if is_only else absent_fields(self._project.config.corpus(corpus), [shard]).items():
+            message = f"corpora.{corpus}.{key}: in {name}, {problem}. The build fails if no file has any."
+            self._say_once(corpus, key, message, warning=True)
+
+    def _say_once(self, corpus: str, topic: str, message: str, *, warning: bool) -> None:
+        if (corpus, topic) not in self._said:
+            self._said.add((corpus, topic))
+            self._pool.progress.say(message, warning=warning)
+
+    def _drop_download(self, corpus: str, file: SourceFile) -> None:
+        if file.is_local or self._project.config.corpus(corpus).keep_raw:
+            return
+        source = Download(file)
+        if self._store.get(source) and file.content not in self._others_want(corpus):
+            with self._store.lock(jobs.reading_lock(source), self._pool.check):
+                self._store.discard(self._store.folder(source))
+
+    def _others_want(self, corpus: str) -> set[str | None]:
+        """The downloads that another corpus keeps, or has yet to tokenize."""
+        if corpus not in self._wanted_by_others:
+            wanted = self._wanted_by_others[corpus] = set()
+            for name, config in self._project.config.corpora.items():
+                is_remote = any("://" in entry.glob for split in config.splits.values() for entry in split.files)
+                # A corpus that cannot be listed now must not stop this one.
+                with suppress(CorpusError):
+                    if name != corpus and is_remote:
+                        theirs = Inventory(Finder(self._project, self._pool), name)
+                        wanted |= {f.content for f in (theirs.needed.values() if config.keep_raw else theirs.missing)}
+        return self._wanted_by_others[corpus]

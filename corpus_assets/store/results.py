@@ -1,0 +1,49 @@
+"""What a stage made: a folder of files, and facts about them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from corpus_assets.errors import DamagedResult
+from corpus_assets.hashing import hash_file
+
+Facts = TypeVar("Facts", covariant=True)
+
+# A file this large that nothing is about to read again need not pass through the page cache.
+LARGE_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Result(Generic[Facts]):
+    folder: Path
+    facts: Facts
+    files: dict[str, tuple[int, str]]
+    """Each file's size and hash."""
+    seconds: float
+    reused: bool
+
+    @property
+    def key(self) -> str:
+        return self.folder.name
+
+    @property
+    def size(self) -> int:
+        return sum(size for size, _ in self.files.values())
+
+    def checked(self, name: str, *, for_reading: bool = True) -> Path:
+        """The file's path, once its bytes are known to be those that were stored."""
+        path = self.folder / name
+        try:
+            if not self.reused or (hash_file if for_reading else hash_output)(path) == self.files[name][1]:
+                return path
+        except FileNotFoundError:
+            pass
+        raise DamagedResult(self.folder)
+
+
+def hash_output(path: Path) -> str:
+    if path.stat().st_size < LARGE_BYTES:
+        return hash_file(path)
+    from corpus_assets.bulk_io import hash_uncached
+
+    return hash_uncached(path)
