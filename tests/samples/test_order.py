@@ -103,13 +103,18 @@ def test_legacy_draws_each_part_from_its_own_documents(tmp_path, part, start, st
 
 @pytest.mark.parametrize(
     ("weights", "requested"),
-    # An epoch of the first pair has 1,000 samples. 995 and their surplus fit in it, and 995.5 do not.
-    [([1], 995), ([1], 996), ([1, 1], 1990), ([1, 1], 1991), ([0.1, 0.2, 0.3], 600)],
+    [
+        # An epoch of the first pair has 1,000 samples. 995 and their surplus fit in it, and 995.5 do not.
+        *(([1], 995), ([1], 996), ([1, 1], 1990), ([1, 1], 1991)),
+        # The last bit of the weights' sum decides ties.
+        ([0.1, 0.2, 0.3], 600),
+        ([0.6, 0.4, 0.9, 0.3, 0.5, 0.3, 0.2, 0.5, 0.9], 200),
+    ],
 )
 def test_a_legacy_blend_asks_each_pair_for_half_a_percent_more_and_ends_where_one_runs_out(
     tmp_path, weights, requested
 ):
-    pairs = [numbered(667, 6), numbered(50, 7, 10_000), numbered(30, 9, 20_000)][: len(weights)]
+    pairs = [numbered(667, 6), *(numbered(30 + n, 7, 5000 * n) for n in range(1, len(weights)))]
     shares = np.array(weights) / np.cumsum(weights)[-1]
     drawn = [
         spelled_out(pair, "legacy", 5, 4, math.ceil(requested * share * 1.005))
