@@ -1,0 +1,200 @@
+"""docs/splits.md done the obvious way, for the `bytes` tokenizer, with none of our code.
+
+The doc leaves two things open. Where a text's hash falls is given by the caller, as `draws`. A mixture is fixed only
+to within a document, so it is checked and not predicted.
+"""
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+EOD, BOS = 256, 257
+
+
+class Refused(Exception):
+    """The build must fail."""
+
+
+@dataclass(frozen=True, order=True)
+class Document:
+    file: str
+    row: int
+    text: str
+    ids: tuple[int, ...]
+    truncated: bool = False
+
+    def cut(self, tokens):
+        if tokens >= len(self.ids):
+            return self
+        return replace(self, ids=self.ids[:tokens], truncated=True)
+
+
+@dataclass(frozen=True)
+class Split:
+    documents: list[Document]
+    dropped: Counter
+
+
+def shuffled(items, seed):
+    return [items[n] for n in np.random.RandomState(seed).permutation(len(items))]
+
+
+def encoded(text, corpus):
+    ids = [*text.encode()]
+    if corpus.get("bos"):
+        ids.insert(0, BOS)
+    if corpus.get("eod", "after") == "after":
+        ids.append(EOD)
+    if corpus.get("eod") == "before":
+        ids.insert(0, EOD)
+    return tuple(ids)
+
+
+def tokens_in(documents):
+    return sum(len(document.ids) for document in documents)
+
+
+def texts_of(documents):
+    return {document.text for document in documents}
+
+
+def first_of_each(documents):
+    firsts = {}
+    for document in documents:
+        firsts.setdefault(document.text, document)
+    return [*firsts.values()]
+
+
+def capped(documents, options):
+    kept = []
+    for document in documents[: options.get("max_documents")]:
+        room = options.get("max_tokens", np.inf) - tokens_in(kept)
+        if room > 0:
+            kept.append(document.cut(room))
+    return kept
+
+
+def is_full(documents, options):
+    return len(documents) >= options.get("max_documents", np.inf) or (
+        tokens_in(documents) >= options.get("max_tokens", np.inf)
+    )
+
+
+def pairs(name, documents, options):
+    """The documents of each pair, by its prefix."""
+    if "max_file_tokens" not in options:
+        return {name: documents}
+    groups = [[]]
+    for document in documents:
+        if groups[-1] and tokens_in([*groups[-1], document]) > options["max_file_tokens"]:
+            groups.append([])
+        groups[-1].append(document)
+    return {f"{name}.{number:05}": group for number, group in enumerate(groups)}
+
+
+@dataclass(frozen=True)
+class Corpus:
+    config: dict
+    shards: dict[str, dict[str, list[str | None]]]
+    """For each split with `files`, the texts of each file, in the order of reading."""
+    draws: dict[str, float]
+    """Each text's hash, as a number from 0 to 1."""
+
+    def split(self, name):
+        options = self.config["splits"][name]
+        owner = options["holdout"]["from"] if "holdout" in options else name
+        files = [*self.shards[owner].items()]
+        for count in range(1, len(files) + 1):
+            split = self._selected(name, owner, files[:count])
+            if "shuffle" not in options and is_full(split.documents, options):
+                break
+        if not split.documents:
+            raise Refused(f"{name} has no documents")
+        return split
+
+    def _selected(self, name, owner, files):
+        options = self.config["splits"][name]
+        unwanted = {text for other in options.get("exclude", []) for text in texts_of(self.split(other).documents)}
+        rows = [(file, row, text) for file, texts in files for row, text in enumerate(texts)]
+        dropped = Counter("null" if text is None else "empty" for _, _, text in rows if not text)
+        documents = [Document(file, row, text, encoded(text, self.config)) for file, row, text in rows if text]
+
+        def keep(kept, reason):
+            dropped[reason] += len(documents) - len(kept)
+            return kept
+
+        documents = keep([d for d in documents if self._side(d.text, owner) == name], "holdout")
+        documents = keep([d for d in documents if d.text not in unwanted], "excluded")
+        if options.get("dedup"):
+            documents = keep(first_of_each(documents), "duplicate")
+        if "shuffle" in options:
+            documents = shuffled(documents, options["shuffle"])
+        documents = keep(capped(documents, options), "past_cap")
+        return Split(documents, +dropped)
+
+    def _side(self, text, owner):
+        taken = 0
+        for name, options in self.config["splits"].items():
+            if options.get("holdout", {}).get("from") == owner:
+                taken += options["holdout"]["fraction"]
+                if self.draws[text] < taken:
+                    return name
+        return owner
+
+    def offered(self, name):
+        """What a split gives a mixture."""
+        documents = self.split(name).documents
+        if self.config.get("eod", "after") == "after":
+            return [replace(d, ids=encoded(d.text, self.config), truncated=False) for d in documents]
+        return documents
+
+
+def shares(options):
+    total = sum(source["weight"] for source in options["mix"])
+    return [options["max_tokens"] * source["weight"] / total for source in options["mix"]]
+
+
+def usable(documents, options, unwanted, given):
+    documents = [document for document in documents if document.text not in unwanted]
+    if options.get("dedup"):
+        return [document for document in first_of_each(documents) if document.text not in given]
+    return documents
+
+
+def mixture_may_run_out(options, offered, unwanted):
+    """Whether a share needs more than its `max_epochs`, if the sources before it give all that they have."""
+    given = set()
+    for source, documents, share in zip(options["mix"], offered, shares(options), strict=True):
+        if tokens_in(usable(documents, options, unwanted, given)) * source["max_epochs"] < share:
+            return True
+        given |= texts_of(documents)
+    return False
+
+
+def check_mixture(found, options, offered, unwanted):
+    """`offered` has the documents of each source. No two sources may share a row."""
+    assert tokens_in(found) == options["max_tokens"]
+    whole = {(document.file, document.row): document for documents in offered for document in documents}
+    uncut = [whole[document.file, document.row] for document in found]
+    assert found == capped(uncut, options), "only the last document is cut"
+    longest, given = max(len(document.ids) for document in whole.values()), set()
+    for source, documents, share in zip(options["mix"], offered, shares(options), strict=True):
+        epoch = usable(documents, options, unwanted, given)
+        taken = [document for document in uncut if document in documents]
+        from_the_start = [*itertools.islice(itertools.cycle(epoch), len(taken))]
+        if "shuffle" in options:
+            assert sorted(taken) == sorted(from_the_start)
+        else:
+            assert taken == from_the_start
+        assert len(taken) <= source["max_epochs"] * len(epoch)
+        so_far = total = 0
+        for document, original in zip(found, uncut, strict=True):
+            total += len(document.ids)
+            if original in documents:
+                so_far += len(document.ids)
+            if "shuffle" not in options:
+                assert abs(so_far - total * share / options["max_tokens"]) <= 2 * longest, "evenly interleaved"
+        assert abs(so_far - share) <= max(len(document.ids) for document in documents), "the share is met"
+        given |= texts_of(taken)
