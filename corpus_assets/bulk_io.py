@@ -8,11 +8,9 @@ import errno
 import io
 import mmap
 import os
-import weakref
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,10 +29,6 @@ BLOCK_BYTES = 4 << 20
 ALIGNMENT = max(4096, mmap.PAGESIZE)
 # Below this, the round trip to the device costs more than the cache does.
 SMALLEST_DIRECT_BYTES = 256 << 10
-_HUGE_PAGE = 2 << 20
-# The tokens of a batch are read whole, and may be more than a block.
-_HUGE_BLOCK_BYTES = 2 * BLOCK_BYTES + ALIGNMENT
-_spare_blocks: deque[mmap.mmap] = deque(maxlen=3)
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
@@ -60,24 +54,8 @@ def hash_uncached(path: Path) -> str:
 
 
 def _aligned(size: int) -> NDArray[np.uint8]:
-    if _HUGE_PAGE <= size <= _HUGE_BLOCK_BYTES:
-        memory, alignment = _huge_block(), _HUGE_PAGE
-    else:
-        memory, alignment = np.empty(size + ALIGNMENT, np.uint8), ALIGNMENT
-    return memory[-memory.ctypes.data % alignment :][:size]
-
-
-def _huge_block() -> NDArray[np.uint8]:
-    """A disk takes huge pages in fewer requests. They are slow to clear, so a block is reused once no view is left."""
-    try:
-        mapped = _spare_blocks.pop()
-    except IndexError:
-        mapped = mmap.mmap(-1, _HUGE_BLOCK_BYTES + _HUGE_PAGE, mmap.MAP_PRIVATE)
-        with suppress(AttributeError, OSError):
-            mapped.madvise(mmap.MADV_HUGEPAGE)
-    memory = np.frombuffer(mapped, np.uint8)
-    weakref.finalize(memory, _spare_blocks.append, mapped)
-    return memory
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:size]
 
 
 def _read_into(descriptor: int, buffer: memoryview, at: int) -> int:

@@ -1,6 +1,7 @@
 """Where work runs by default, and the settings of a process that builds."""
 
 import atexit
+import ctypes
 import gc
 import os
 import sys
@@ -26,19 +27,18 @@ def tune_interpreter() -> None:
     atexit.register(gc.freeze)
     # A thread that only needs the GIL between two reads should not wait 5 ms for one that is plotting.
     sys.setswitchinterval(0.001)
+    _tune_allocator()
 
 
-def tune_allocator(workers: int) -> None:
+def _tune_allocator() -> None:
     """Has glibc reuse the buffers of one batch for the next. By default the kernel clears fresh pages for each."""
     if sys.platform == "linux":
-        import ctypes
-
         settings = {
             _M_MMAP_THRESHOLD: 32 << 20,
             _M_TRIM_THRESHOLD: 128 << 20,
             # The size of a thread's heap. With less, glibc unmaps each heap as soon as it is empty.
             _M_TOP_PAD: 64 << 20,
-            _M_ARENA_MAX: workers,
+            _M_ARENA_MAX: usable_cores(),
         }
         # musl has no such function.
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):

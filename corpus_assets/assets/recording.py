@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -18,20 +16,10 @@ Events = Iterator[Any]
 
 def materialized(context: dg.AssetExecutionContext, builder: Builder, report: Report, **more: Any) -> Events:
     ledger = _Ledger(context, builder)
-    if _is_thrown_away(context):
-        report = replace(report, parents=())
     yield from ledger.record_all(report.parents)
     yield dg.MaterializeResult(
         data_version=dg.DataVersion(report.version), metadata=report.metadata, tags=ledger.pointers(report), **more
     )
-
-
-def _is_thrown_away(context: dg.AssetExecutionContext) -> bool:
-    """Without $DAGSTER_HOME the command line deletes its instance on exit, and each event costs 10 ms until then."""
-    instance = context.instance
-    is_temporary = not instance.is_ephemeral and Path(instance.root_directory).name.startswith(".tmp_dagster_home")
-    # `dagster dev` has such an instance too, but launches its runs from a code server.
-    return is_temporary and context.run.remote_job_origin is None
 
 
 class _Ledger:

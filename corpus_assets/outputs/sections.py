@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import xxhash
 
-from corpus_assets.arrays import Array
 from corpus_assets.bulk_io import BulkWriter, read_ahead, read_range
 from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import labelled
@@ -19,43 +18,32 @@ R = TypeVar("R")
 
 def write_sections(
     pool: Pool, path: Path, write: Callable[..., R], calls: Sequence[tuple[Any, ...]], sizes: list[int]
-) -> tuple[list[str], list[R]]:
-    """Runs `write(pool, writer, *call)` for each. Returns the hash of what each meant to write, and its result."""
+) -> Iterator[tuple[str, R]]:
+    """Runs `write(pool, writer, *call)` for each. Yields in order the hash of what it wrote, and its result."""
     starts = [0, *itertools.accumulate(sizes)]
     path.touch()
     os.truncate(path, starts[-1])
-    outcomes = pool.run(_write, [(write, path, start, *call) for start, call in zip(starts, calls, strict=False)])
-    # Jobs on a cluster cannot report it themselves.
-    for start, size in zip(starts, sizes, strict=False):
-        pool.progress.reach("merge", f"{path}@{start}", size)
-    return [hash for hash, _ in outcomes], [result for _, result in outcomes]
+    jobs = ((write, path, start, *call) for start, call in zip(starts, calls, strict=False))
+    for outcome, stop in zip(pool.in_order(_write, jobs), starts[1:], strict=True):
+        pool.progress.reach("merge", str(path), stop)
+        yield outcome
 
 
 def _write(pool: Pool, write: Callable[..., R], path: Path, start: int, *call: Any) -> tuple[str, R]:
-    # Mostly a wait for the disk, so it takes no core, only a turn that bounds the buffers in use.
-    with pool.write_turns, BulkWriter(path, start) as writer:
+    with BulkWriter(path, start) as writer:
         result = write(pool, writer, *call)
-    pool.progress.reach("merge", f"{path}@{start}", writer.position - start)
     return writer.hash, result
 
 
-def hash_read_back(pool: Pool, path: Path, sizes: list[int], hashes: list[str]) -> str:
-    """The hash of the whole file, which no one job saw. Reading it also shows that each section arrived."""
-    return hashes[0] if len(hashes) == 1 else pool.run(_read_back, [(path, sizes, hashes)])[0]
-
-
-def _read_back(pool: Pool, path: Path, sizes: list[int], hashes: list[str]) -> str:
-    def checked_blocks() -> Iterator[Array]:
-        for (start, stop), expected in zip(itertools.pairwise([0, *itertools.accumulate(sizes)]), hashes, strict=True):
-            section = xxhash.xxh3_128()
-            for block in read_ahead(read_range(path, start, stop)):
-                section.update(block.data)
-                yield block
-            if labelled(section) != expected:
-                raise CorpusError(f"{path} did not read back as it was written. Check the disk or file system.")
-
+def read_back(pool: Pool, path: Path, sizes: list[int], hashes: list[str]) -> str:
+    """Between machines only reading shows that each section arrived. Returns the hash of the whole file."""
     whole = xxhash.xxh3_128()
-    for block in read_ahead(checked_blocks()):
-        pool.check()
-        whole.update(block.data)
+    for (start, stop), expected in zip(itertools.pairwise([0, *itertools.accumulate(sizes)]), hashes, strict=True):
+        section = xxhash.xxh3_128()
+        for block in read_ahead(read_range(path, start, stop)):
+            pool.check()
+            section.update(block.data)
+            whole.update(block.data)
+        if labelled(section) != expected:
+            raise CorpusError(f"{path} did not read back as it was written. Check the disk or file system.")
     return labelled(whole)

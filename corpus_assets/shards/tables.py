@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpus_assets.arrays import Array, as_binary, bytes_and_offsets, from_numpy, offsets_of, repeated, to_numpy
+from corpus_assets.arrays import Array, Mask, as_binary, bytes_and_offsets, from_numpy, offsets_of, repeated, to_numpy
 from corpus_assets.bulk_io import BulkReader
 from corpus_assets.errors import DamagedResult
 from corpus_assets.hashing import hash_bytes
@@ -31,6 +32,14 @@ JOINED_ROWS = 16_384
 JOINED_BYTES = 16 << 20
 
 
+class Start(NamedTuple):
+    """A place in a shard, between two batches of its table."""
+
+    batch: int = 0
+    row: int = 0
+    token: int = 0
+
+
 @dataclass(frozen=True)
 class Piece:
     """Some of one shard's documents, in their order."""
@@ -44,15 +53,12 @@ class Piece:
     """A bit per document of the shard; None if all are in."""
     cut: int | None = None
     """The size that its last document is cut to."""
+    start: Start = field(default_factory=Start)
+    """Only the parts of a piece start later, and they are only read."""
 
     @classmethod
     def whole(cls, number: int, shard: TokenizedShard) -> "Piece":
         return cls(number, shard, shard.documents, shard.tokens)
-
-    def members(self) -> NDArray[np.bool_]:
-        if self.mask is None:
-            return np.ones(self.shard.documents, bool)
-        return np.unpackbits(np.frombuffer(self.mask, np.uint8), count=self.shard.documents).view(bool)
 
     def sizes(self) -> NDArray[np.int32]:
         return np.concatenate([np.zeros(0, np.int32), *(to_numpy(batch["size"]) for batch in self.batches(()))])
@@ -61,7 +67,9 @@ class Piece:
         """`keep` and `sizes` have an entry for each document that is in now."""
         if keep.all():
             return self
-        members = self.members()
+        members = (
+            np.ones(self.shard.documents, bool) if self.mask is None else _bits(self.mask, 0, self.shard.documents)
+        )
         members[members.copy()] = keep
         return replace(
             self,
@@ -83,38 +91,39 @@ class Piece:
     def emptied(self) -> "Piece":
         return replace(self, documents=0, tokens=0, mask=b"", cut=None)
 
+    def parts(self, most_tokens: int) -> Iterator["Piece"]:
+        """Cuts it between the batches of its table, so that jobs can read the parts side by side."""
+        if self.tokens <= most_tokens:
+            yield self
+            return
+        documents, tokens = self.documents, self.tokens
+        part = replace(self, documents=0, tokens=0, cut=None)
+        for start, _, sizes, keep, _ in self._stored(()):
+            if part.tokens >= most_tokens and part.documents < documents:
+                yield part
+                documents, tokens = documents - part.documents, tokens - part.tokens
+                part = replace(part, documents=0, tokens=0, start=start)
+            kept = sizes if keep is None else sizes[keep]
+            part = replace(
+                part, documents=part.documents + len(kept), tokens=part.tokens + int(kept.sum(dtype=np.int64))
+            )
+        yield replace(part, documents=documents, tokens=tokens, cut=self.cut)
+
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """Each has "length", "size" (with markers), "truncated", and `columns`: of SCHEMA's, "shard" and "tokens"."""
-        if not self.documents:
+        if not (left := self.documents):
             return
         result, width = self.shard.result, self.shard.encoding.width
-        members = None if self.mask is None else self.members()
-        stored = [number for number, name in enumerate(SCHEMA.names) if name == "length" or name in columns]
-        options = pa.ipc.IpcReadOptions(included_fields=stored, use_threads=False)
-        row = position = 0
-        left = self.documents
-        with (
-            _opened(result.checked(TABLE), result.files[TABLE][0]) as source,
-            BulkReader(result.folder / TOKENS) if "tokens" in columns else nullcontext() as reader,
-        ):
-            table = pa.ipc.open_file(source, options=options)
-            for number in range(table.num_record_batches):
-                batch, metadata = table.get_batch_with_custom_metadata(number)
-                found = dict(zip(batch.schema.names, batch.columns, strict=True))
-                sizes = to_numpy(found["length"]) + np.int32(self.shard.encoding.markers.count)
-                keep = None if members is None else members[row : row + len(batch)]
-                row += len(batch)
-                is_wanted = len(batch) and (keep is None or keep.any())
+        with BulkReader(result.folder / TOKENS) if "tokens" in columns else nullcontext() as reader:
+            for start, found, sizes, keep, tokens_hash in self._stored(columns):
+                if not len(sizes) or (keep is not None and not keep.any()):
+                    continue
                 if reader:
                     offsets = offsets_of(sizes) * width
-                    if is_wanted:
-                        data = reader.read(position, int(offsets[-1]))
-                        if hash_bytes(data.data).encode() != metadata[TOKENS_HASH]:
-                            raise DamagedResult(result.folder)
-                        found["tokens"] = as_binary(data, offsets)
-                    position += int(offsets[-1])
-                if not is_wanted:
-                    continue
+                    data = reader.read(start.token * width, int(offsets[-1]))
+                    if hash_bytes(data.data).encode() != tokens_hash:
+                        raise DamagedResult(result.folder)
+                    found["tokens"] = as_binary(data, offsets)
                 batch = self._completed(found, sizes, columns)
                 if keep is not None and not keep.all():
                     batch = batch.filter(from_numpy(keep))
@@ -126,6 +135,20 @@ class Piece:
                     return
         raise DamagedResult(result.folder)
 
+    def _stored(self, columns: Sequence[str]) -> Iterator[tuple[Start, dict[str, pa.Array], Array, Mask | None, bytes]]:
+        """For each batch of the table: its place, its columns, its sizes, which rows are in, and its tokens' hash."""
+        result, (first, row, token) = self.shard.result, self.start
+        stored = [number for number, name in enumerate(SCHEMA.names) if name == "length" or name in columns]
+        with _opened(result.checked(TABLE), result.files[TABLE][0]) as source:
+            table = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=stored, use_threads=False))
+            for number in range(first, table.num_record_batches):
+                batch, metadata = table.get_batch_with_custom_metadata(number)
+                found = dict(zip(batch.schema.names, batch.columns, strict=True))
+                sizes = to_numpy(found["length"]) + np.int32(self.shard.encoding.markers.count)
+                keep = None if self.mask is None else _bits(self.mask, row, len(batch))
+                yield Start(number, row, token), found, sizes, keep, metadata[TOKENS_HASH]
+                row, token = row + len(batch), token + int(sizes.sum(dtype=np.int64))
+
     def _completed(self, found: dict[str, pa.Array], sizes: Array, columns: Sequence[str]) -> pa.RecordBatch:
         found |= {"size": from_numpy(sizes), "truncated": from_numpy(np.zeros(len(sizes), bool))}
         if "shard" in columns:
@@ -133,6 +156,12 @@ class Piece:
         if "source" in columns and self.shard.file.label is not None:
             found["source"] = repeated(self.shard.file.label, len(sizes))
         return pa.RecordBatch.from_arrays([*found.values()], [*found])
+
+
+def _bits(mask: bytes, start: int, count: int) -> Mask:
+    return np.unpackbits(np.frombuffer(mask, np.uint8, offset=start // 8), count=start % 8 + count)[start % 8 :].view(
+        bool
+    )
 
 
 def _opened(path: Path, size: int) -> pa.NativeFile:

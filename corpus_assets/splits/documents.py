@@ -18,8 +18,10 @@ from corpus_assets.splits import reorder
 from corpus_assets.store.store import Store
 from corpus_assets.workers.pool import Pool
 
-# A job of this many tokens is long enough to hide its overhead, and short enough that all cores get one.
-SECTION_TOKENS = 32_000_000
+# A job of this many tokens is long enough to hide its overhead, and short enough to be held in memory.
+SECTION_TOKENS = 8_000_000
+# Each job that reorders writes a file, and each bucket reads from them all.
+SPILLED_TOKENS = 128_000_000
 MOST_SECTION_PIECES = 512
 
 
@@ -99,14 +101,15 @@ class InOrder:
     def key(self) -> str:
         return key_of([(p.shard.result.key, p.mask and hash_bytes(p.mask), p.cut) for p in self.pieces if p.documents])
 
-    def sections(self) -> list["InOrder"]:
-        # Counting each piece as a minimum keeps the sections of tiny shards from growing too many.
-        weights = np.array([max(piece.tokens, SECTION_TOKENS // MOST_SECTION_PIECES) for piece in self.pieces])
-        return [InOrder(self.pieces[start:stop]) for start, stop in spans(weights, SECTION_TOKENS)]
+    def sections(self, tokens: int) -> list["InOrder"]:
+        parts = [part for piece in self.pieces for part in piece.parts(tokens)]
+        # Counting each as a minimum keeps the sections of tiny shards from growing too many.
+        weights = np.array([max(part.tokens, tokens // MOST_SECTION_PIECES) for part in parts])
+        return [InOrder(parts[start:stop]) for start, stop in spans(weights, tokens)]
 
     @contextmanager
     def sections_of(self, pairs: Sequence["Documents"], pool: Pool) -> Iterator[Sequence[Sequence[Section]]]:
-        yield [InOrder(pair.pieces).sections() for pair in pairs]
+        yield [InOrder(pair.pieces).sections(SECTION_TOKENS) for pair in pairs]
 
 
 @dataclass(frozen=True)
@@ -165,7 +168,7 @@ class Reordered:
     ) -> Iterator[list[list[reorder.Bucket]]]:
         """Sorts the documents onto the disk. Yields the sections for each run of `counts` documents."""
         with self.store.scratch() as folder:
-            groups = [section.pieces for section in InOrder(self.pieces).sections()]
+            groups = [section.pieces for section in InOrder(self.pieces).sections(SPILLED_TOKENS)]
             yield reorder.spill(groups, self.order, self.final_sizes, counts, columns, folder, pool)
 
 

@@ -15,7 +15,7 @@ from corpus_assets.disk import sync
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import is_within_build
 from corpus_assets.formats.megatron import Index, Integers, bin_path, check_index, idx_path, read_index, write_index
-from corpus_assets.outputs.sections import hash_read_back, write_sections
+from corpus_assets.outputs.sections import read_back, write_sections
 from corpus_assets.store.fingerprints import changed
 from corpus_assets.workers.pool import Pool
 
@@ -63,7 +63,7 @@ def read_inputs(prefixes: Sequence[Path], output: Path) -> list[Index]:
     return inputs
 
 
-def join_pairs(pool: Pool, inputs: Sequence[Index], prefix: Path, *, read_back: bool) -> None:
+def join_pairs(pool: Pool, inputs: Sequence[Index], prefix: Path) -> None:
     ranges = [
         (index.tokens.path, start, min(RANGE_BYTES, size - start))
         for index in inputs
@@ -72,7 +72,7 @@ def join_pairs(pool: Pool, inputs: Sequence[Index], prefix: Path, *, read_back: 
     ]
     sizes = [size for _, _, size in ranges]
     pool.progress.expect("merge", sum(sizes))
-    hashes, _ = write_sections(pool, bin_path(prefix), _copy, ranges, sizes)
+    hashes = [hash for hash, _ in write_sections(pool, bin_path(prefix), _copy, ranges, sizes)]
     write_index(
         idx_path(prefix),
         inputs[0].dtype,
@@ -82,8 +82,8 @@ def join_pairs(pool: Pool, inputs: Sequence[Index], prefix: Path, *, read_back: 
         itertools.chain.from_iterable(index.modes.parts() for index in inputs if index.modes),
     )
     sync(idx_path(prefix))
-    if read_back:
-        hash_read_back(pool, bin_path(prefix), sizes, hashes)
+    if not pool.is_local:
+        pool.run(read_back, [(bin_path(prefix), sizes, hashes)])
 
 
 def _boundaries(inputs: Sequence[Index]) -> Iterator[Integers]:

@@ -1,6 +1,7 @@
 """What a stage made: a folder of files, and facts about them."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -21,6 +22,7 @@ class Result(Generic[Facts]):
     """Each file's size and hash."""
     seconds: float
     reused: bool
+    _checked: set[str] = field(default_factory=set, compare=False)
 
     @property
     def key(self) -> str:
@@ -33,11 +35,12 @@ class Result(Generic[Facts]):
     def checked(self, name: str, *, for_reading: bool = True) -> Path:
         """The file's path, once its bytes are known to be those that were stored."""
         path = self.folder / name
-        try:
-            if not self.reused or (hash_file if for_reading else hash_output)(path) == self.files[name][1]:
+        if not self.reused or name in self._checked:
+            return path
+        with suppress(FileNotFoundError):
+            if (hash_file if for_reading else hash_output)(path) == self.files[name][1]:
+                self._checked.add(name)
                 return path
-        except FileNotFoundError:
-            pass
         raise DamagedResult(self.folder)
 
 

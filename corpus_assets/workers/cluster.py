@@ -36,6 +36,7 @@ class ClusterPool(Pool):
     """Connects when the first job is submitted, so a run that finds everything done needs no cluster."""
 
     is_local = False
+    most_side_by_side = 32
 
     def __init__(self, address: str, shared: Path, workers: int, progress: Progress, slots: Path | None) -> None:
         super().__init__(workers, progress, slots)
@@ -51,7 +52,7 @@ class ClusterPool(Pool):
         self._empty_since: float | None = None
         self._is_lost = False
         # The scheduler holds back what the workers cannot take yet, and workers may join at any time.
-        self.width = self.tiny_width = 4096
+        self.width = self.disk_width = 4096
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
@@ -71,14 +72,18 @@ class ClusterPool(Pool):
         sent.add_done_callback(functools.partial(_pass_on, outcome, files[0] if files else self._where))
         return outcome
 
-    def as_finished(
-        self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]], *, are_tiny: bool = False
-    ) -> Iterator[tuple[int, Future[R]]]:
-        for number, future in super().as_finished(job, calls, are_tiny=are_tiny):
+    def as_finished(self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Future[R]]]:
+        for number, future in super().as_finished(job, calls):
             # Dask cancels every job when it loses the scheduler. That is no one job's failure.
             if future.cancelled():
                 raise self._lost()
             yield number, future
+
+    def _awaited(self, future: Future[R]) -> R:
+        try:
+            return super()._awaited(future)
+        except CancelledError:
+            raise self._lost() from None
 
     def _lost(self) -> CorpusError:
         self._is_lost = True

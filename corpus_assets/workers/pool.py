@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from corpus_assets.disk import lock_file, try_lock
-from corpus_assets.machine import tune_allocator
 from corpus_assets.workers.progress import Progress
 
 T = TypeVar("T")
@@ -26,8 +25,8 @@ R = TypeVar("R")
 
 # Files that may be downloading, or downloaded and waiting, beyond those being tokenized.
 DOWNLOADS_AHEAD = 4
-# Enough pairs under way at once to keep a cluster busy.
-MOST_SIDE_BY_SIDE = 32
+# More than this keep no disk busier.
+MOST_DISK_JOBS = 16
 
 
 class Stopped(BaseException):
@@ -36,17 +35,16 @@ class Stopped(BaseException):
 
 class Pool:
     is_local = True
+    most_side_by_side = 3
 
     def __init__(self, workers: int, progress: Progress, slots: Path | None = None) -> None:
         """Pools that name the same `slots` folder share `workers` cores between them."""
-        tune_allocator(workers)
         self.workers = workers
         self.progress = progress
         files_at_once = max(2, workers // 2)
         self.width = workers + DOWNLOADS_AHEAD
         """How many jobs are worth having under way."""
-        self.tiny_width = 2
-        """The same for jobs on tiny local files. Those are mostly Python, and more threads only fight over the GIL."""
+        self.disk_width = min(workers + 2, MOST_DISK_JOBS)
         self.file_turns = threading.Semaphore(files_at_once)
         self.write_turns = threading.Semaphore(workers + 1)
         self._slots = [slots / f"core-{socket.gethostname()}-{number}" for number in range(workers)] if slots else []
@@ -74,15 +72,13 @@ class Pool:
         """Runs `job(pool, *arguments)`, with the pool of the machine that it lands on."""
         return self._jobs.submit(job, self, *arguments)
 
-    def as_finished(
-        self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]], *, are_tiny: bool = False
-    ) -> Iterator[tuple[int, Future[R]]]:
+    def as_finished(self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Future[R]]]:
         """Starts calls in order, `width` at a time. Yields each one's number and future when it is over."""
         finished: queue.SimpleQueue[Future[R]] = queue.SimpleQueue()
         running: dict[Future[R], int] = {}
-        waiting, width = enumerate(calls), self.tiny_width if are_tiny else self.width
+        waiting = enumerate(calls)
         while True:
-            for number, arguments in itertools.islice(waiting, width - len(running)):
+            for number, arguments in itertools.islice(waiting, self.width - len(running)):
                 running[future := self.submit(job, *arguments)] = number
                 future.add_done_callback(finished.put)
             if not running:
@@ -110,6 +106,27 @@ class Pool:
             raise failures[0]
         return [results[number] for number in range(len(results))]
 
+    def in_order(self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]]) -> Iterator[R]:
+        """For jobs that mostly wait for the disk, and hold their data until its turn comes. They take no core."""
+        pending: deque[Future[R]] = deque()
+        try:
+            for arguments in calls:
+                pending.append(self.submit(job, *arguments))
+                if len(pending) >= self.disk_width:
+                    yield self._awaited(pending.popleft())
+            while pending:
+                yield self._awaited(pending.popleft())
+        finally:
+            # Jobs on a cluster may never end, and those here must not outlive the files that they write.
+            if self.is_local:
+                wait([future for future in pending if not future.cancel()])
+
+    def _awaited(self, future: Future[R]) -> R:
+        while not future.done():
+            wait([future], timeout=0.2)
+            self._while_waiting()
+        return future.result()
+
     def map(self, work: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Iterator[R]:
         """`work` on each item, on the pool's cores, in order. Few are held at a time, so memory stays flat."""
         pending: deque[Future[R]] = deque()
@@ -128,7 +145,7 @@ class Pool:
 
     def side_by_side(self, tasks: Sequence[Callable[[], R]]) -> list[R]:
         """For tasks that mostly wait on jobs of their own, and so must not take a job's thread."""
-        with ThreadPoolExecutor(min(self.width, MOST_SIDE_BY_SIDE)) as threads:
+        with ThreadPoolExecutor(self.most_side_by_side) as threads:
             futures = [threads.submit(task) for task in tasks]
             try:
                 wait(futures, return_when=FIRST_EXCEPTION)

@@ -18,6 +18,8 @@ def many_small_buckets(monkeypatch):
     monkeypatch.setattr(reorder, "SMALLEST_LOAD_BYTES", 4000)
     monkeypatch.setattr(reorder, "SMALLEST_READ_BYTES", 1)
     monkeypatch.setattr(documents, "SECTION_TOKENS", 3000)
+    monkeypatch.setattr(documents, "SPILLED_TOKENS", 3000)
+    monkeypatch.setattr("corpus_assets.readers.jsonl.BLOCK_BYTES", 2000)
 
 
 def write_shards(space, dice, folder, count, pool):

@@ -31,8 +31,7 @@ def run(arguments: Namespace) -> None:
         progress_bar() as progress,
         open_pool(arguments.workers or usable_cores(), progress, cluster, folder) as pool,
     ):
-        # On one machine the kernel vouches for what was written. Between machines only reading it back does.
-        join_pairs(pool, inputs, folder / "merged", read_back=cluster is not None)
+        join_pairs(pool, inputs, folder / "merged")
         move_pair(folder / "merged", output)
     documents, tokens = sum(index.boundaries.count - 1 for index in inputs), sum(index.tokens.count for index in inputs)
     show(f"Wrote {output}.bin and .idx: {counted(documents, 'document')}, {counted(tokens, 'token')}")
