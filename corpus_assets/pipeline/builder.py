@@ -133,6 +133,7 @@ class Builder(Planner):
             if missing := [stage for stage in group if not self.finder.result(stage)]:
                 with missing[0].together(self.pool, missing) as ready:
                     self.pool.side_by_side([functools.partial(make, stage) for stage in ready])
+                self.pool.progress.made()
 
 
 @contextmanager

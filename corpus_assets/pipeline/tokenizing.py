@@ -72,6 +72,7 @@ class Tokenizing:
                 progress.reach("download", file.name, file.size)
             progress.reach("tokenize", file.name, file.size)
             self._finder.keep(corpus, file, content, result)
+            progress.tokenized(corpus, file.name)
             self._remark_on(self._finder.shards[corpus, file.name], is_only=len(files) == 1)
             self._drop_download(corpus, file)
         if len(failures) > 1 and all(type(failure) is CorpusError for failure in failures.values()):

@@ -22,6 +22,12 @@ class Progress:
     def show(self, stage: Stage, done: int, expected: int) -> None:
         pass
 
+    def tokenized(self, corpus: str, file: str) -> None:
+        """A file's tokens are in the store. Only the thread that asked for them calls this."""
+
+    def made(self) -> None:
+        """The stages of one step, for one shard or split, are in the store."""
+
     def expect(self, stage: Stage, count: int) -> None:
         with self._lock:
             self._expected[stage] += count
