@@ -79,9 +79,9 @@ class ClusterPool(Pool):
                 raise self._lost()
             yield number, future
 
-    def _awaited(self, future: Future[R]) -> R:
+    def awaited(self, future: Future[R]) -> R:
         try:
-            return super()._awaited(future)
+            return super().awaited(future)
         except CancelledError:
             raise self._lost() from None
 

@@ -113,15 +113,15 @@ class Pool:
             for arguments in calls:
                 pending.append(self.submit(job, *arguments))
                 if len(pending) >= self.disk_width:
-                    yield self._awaited(pending.popleft())
+                    yield self.awaited(pending.popleft())
             while pending:
-                yield self._awaited(pending.popleft())
+                yield self.awaited(pending.popleft())
         finally:
             # Jobs on a cluster may never end, and those here must not outlive the files that they write.
             if self.is_local:
                 wait([future for future in pending if not future.cancel()])
 
-    def _awaited(self, future: Future[R]) -> R:
+    def awaited(self, future: Future[R]) -> R:
         while not future.done():
             wait([future], timeout=0.2)
             self._while_waiting()
