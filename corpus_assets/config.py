@@ -263,8 +263,12 @@ class Config:
         self.folder = path.parent
         self.lock = self.folder / LOCK_NAME
         self.output = Path(os.path.normpath(self.folder / os.path.expanduser(settings.output)))
-        self.workers = settings.workers or usable_cores()
+        self._workers = settings.workers
         self.cluster = os.environ.get(CLUSTER_VARIABLE) or settings.cluster
+
+    @property
+    def workers(self) -> int:
+        return self._workers or usable_cores()
 
     def corpus(self, name: str) -> CorpusConfig:
         if name not in self.corpora:

@@ -2,17 +2,31 @@
 
 import atexit
 import ctypes
+import functools
 import gc
 import os
 import sys
 
 CLUSTER_VARIABLE = "CORPUS_ASSETS_CLUSTER"
+# Of a build's memory.
+BASE_BYTES, BYTES_PER_CORE = 400_000_000, 150_000_000
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 
 
+@functools.cache
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """As many as the process may run on, and as its container's CPU quota and memory limit allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if cores <= 2:
+        return cores
+    import duckdb
+
+    # DuckDB reads cgroups v1 and v2, and Slurm's variables. Its memory limit is 80% of what it finds.
+    with duckdb.connect() as database:
+        query = "select current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
+        [(quota, memory)] = database.sql(query).fetchall()
+    return max(1, min(cores, int(quota), int(memory - BASE_BYTES) // BYTES_PER_CORE))
 
 
 def tune_interpreter() -> None:
@@ -38,7 +52,7 @@ def _tune_allocator() -> None:
             _M_TRIM_THRESHOLD: 128 << 20,
             # The size of a thread's heap. With less, glibc unmaps each heap as soon as it is empty.
             _M_TOP_PAD: 64 << 20,
-            _M_ARENA_MAX: usable_cores(),
+            _M_ARENA_MAX: min(os.cpu_count() or 1, 8),
         }
         # musl has no such function.
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):

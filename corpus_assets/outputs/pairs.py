@@ -29,7 +29,8 @@ def write_pair(pool: Pool, pair: Documents, sections: Sequence[Section], encodin
     firsts = itertools.accumulate((section.documents for section in sections), initial=0)
     calls = [(section, encoding, first) for section, first in zip(sections, firsts, strict=False)]
     whole, piece = Inspection(encoding.markers, encoding.tokenizer.eod_id), pair.pieces[0]
-    if isinstance(pair, InOrder) and len(pair.pieces) == 1 and piece.mask is None and piece.cut is None:
+    is_whole = piece.mask is None and piece.cut is None and piece.shard.parts == 1
+    if isinstance(pair, InOrder) and len(pair.pieces) == 1 and is_whole:
         # One whole shard's tokens are a .bin as they stand, so they are looked at but not copied.
         for inspection, _ in pool.in_order(_pass_through, ((None, *call, False) for call in calls)):
             whole.add(inspection)

@@ -53,6 +53,7 @@ class Tokenizing:
         progress.say(f"{corpus}: reading {counted(len(files), 'file')}, {size(sum(file.size for file in files))}.")
         self._expect_downloads(files)
         progress.expect("tokenize", sum(file.size for file in files))
+        self._pool.fit(sum(file.size for file in files))
         failures: dict[str, CorpusError | OSError] = {}
         failed = 0
         calls = itertools.takewhile(lambda _: failed < MOST_FAILURES, ((self._store, encoding, f) for f in files))

@@ -72,8 +72,16 @@ class Batch:
         return Batch(texts, self.rows[kept], ids, labels, self.tally)
 
 
+class Part(NamedTuple):
+    """A stretch of a file that can be read by itself. Its reader knows what `start` and `stop` count."""
+
+    start: int
+    stop: int
+    first_row: int
+
+
 class Chunk(NamedTuple):
-    """A part of a file. Reading goes in order; `parse` does the costly rest, on any thread."""
+    """Some rows of a file. Reading goes in order; `parse` does the costly rest, on any thread."""
 
     parse: Callable[[], Iterable[Batch]]
     file_position: int

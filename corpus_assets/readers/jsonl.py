@@ -6,9 +6,11 @@ refuses. Inside a field that is not asked for, Arrow lets a misspelt null or a b
 """
 
 import codecs
+import itertools
 import json
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +25,7 @@ from numpy.typing import NDArray
 
 from corpus_assets.arrays import is_utf8, null_rows
 from corpus_assets.errors import CorpusError
-from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally, as_label, skip_or_fail
+from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Part, Tally, as_label, skip_or_fail
 from corpus_assets.readers.options import ReadOptions, too_large
 from corpus_assets.readers.text_checks import refuse_hole, refuse_other_than_text
 from corpus_assets.sources.compressions import damaged_file, decompressed
@@ -61,10 +63,13 @@ class _BadRecord(Exception):
     pass
 
 
-def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
-    first_row = 0
+def chunks(path: Path, file: SourceFile, options: ReadOptions, part: Part | None = None) -> Iterator[Chunk]:
+    start, stop, first_row = part or (0, sys.maxsize, 0)
     with decompressed(path, file.name, file.format.compression) as (stream, under):
-        while len(data := _whole_lines(stream, options.max_document_bytes + 1)):
+        if start:
+            stream.seek(start)
+        while len(data := _whole_lines(stream, stop - start, options.max_document_bytes + 1)):
+            start += len(data)
             if first_row == 0:
                 _refuse_other_than_jsonl(file.name, data[:4096].tobytes())
             ends = _newlines(data)
@@ -75,11 +80,30 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk
             first_row += len(block.ends)
 
 
-def _whole_lines(stream: Any, longest: int) -> NDArray[np.uint8]:
+def stretches(path: Path, file: SourceFile, part_bytes: int) -> list[tuple[int, int, Callable[[], int]]]:
+    """Ranges of bytes that hold whole lines, each with a way to count them."""
+    edges = [0]
+    with path.open("rb") as stream:
+        while stream.seek(edges[-1] + part_bytes) < file.size:
+            while (line := stream.readline(BLOCK_BYTES)) and not line.endswith(b"\n"):
+                pass
+            edges.append(stream.tell())
+    edges += [file.size] if edges[-1] < file.size else []
+    return [(start, stop, partial(_count_lines, path, start, stop)) for start, stop in itertools.pairwise(edges)]
+
+
+def _count_lines(path: Path, start: int, stop: int) -> int:
+    blocks = (
+        np.fromfile(path, np.uint8, min(BLOCK_BYTES, stop - at), offset=at) for at in range(start, stop, BLOCK_BYTES)
+    )
+    return sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+
+
+def _whole_lines(stream: Any, left: int, longest: int) -> NDArray[np.uint8]:
     """A batch's worth of bytes and the rest of the last line, in one buffer that is filled only once."""
     data = np.empty(BLOCK_BYTES + _ROOM_FOR_A_LINE, np.uint8)
-    filled = stream.readinto(data[:BLOCK_BYTES].data)
-    rest = np.frombuffer(stream.readline(longest), np.uint8)
+    filled = stream.readinto(data[: min(BLOCK_BYTES, left)].data)
+    rest = np.frombuffer(stream.readline(min(longest, left - filled)), np.uint8)
     if filled + len(rest) > len(data):
         return np.concatenate((data[:filled], rest))
     data[filled : filled + len(rest)] = rest

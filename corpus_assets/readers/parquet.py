@@ -8,7 +8,7 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpus_assets.readers.batches import BATCH_BYTES, Chunk
+from corpus_assets.readers.batches import BATCH_BYTES, Chunk, Part
 from corpus_assets.readers.columnar import check_schema, damaged, naming_damage, parse_records, path_in
 from corpus_assets.readers.options import ReadOptions, too_large
 from corpus_assets.sources.files import SourceFile
@@ -27,7 +27,7 @@ MOST_EXPANDED_BYTES = 128 << 20
 _SMALL_READ_BYTES = 64 << 10
 
 
-def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
+def chunks(path: Path, file: SourceFile, options: ReadOptions, part: Part | None = None) -> Iterator[Chunk]:
     with naming_damage(file), pq.ParquetFile(path) as parquet:
         metadata, schema, leaves = parquet.metadata, parquet.schema_arrow, parquet.reader.column_paths
     described = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
@@ -42,8 +42,8 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk
         parse = partial(parse_records, records, first_row, stop_row, file, options, schema.names)
         return Chunk(parse, file.size * stop_row // max(metadata.num_rows, stop_row, 1))
 
-    row = 0
-    filled = (number for number, group in enumerate(described) if group.num_rows > 0)
+    start, stop, row = part or (0, len(described), 0)
+    filled = (number for number in range(start, stop) if described[number].num_rows > 0)
     for groups in _runs(filled, lambda number: described[number].total_byte_size, BATCH_BYTES):
         rows = sum(described[number].num_rows for number in groups)
         size = sum(described[number].total_byte_size for number in groups)
@@ -58,7 +58,7 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk
         for records in _gathered(reader.read(groups, MOST_STREAMED_ROWS)):
             yield chunk([records], row, row + len(records))
             row += len(records)
-    if row != metadata.num_rows:
+    if stop == len(described) and row != metadata.num_rows:
         raise damaged(file, f"it holds {row:,} of its {metadata.num_rows:,} rows")
 
 
@@ -123,6 +123,15 @@ class _GroupReader:
         with self._open([number]) as parquet:
             first = next(parquet.reader.iter_batches(1, [group], [number], use_threads=False))
             return int(first.get_total_buffer_size())
+
+
+def stretches(path: Path, file: SourceFile, part_bytes: int) -> list[tuple[int, int, Callable[[], int]]]:
+    """Ranges of row groups, each with a way to count its rows."""
+    with naming_damage(file):
+        metadata = pq.read_metadata(path)
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    runs = _runs(iter(range(len(groups))), lambda number: groups[number].total_byte_size, part_bytes)
+    return [(run[0], run[-1] + 1, partial(sum, [max(groups[number].num_rows, 0) for number in run])) for run in runs]
 
 
 def _runs(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[list[T]]:

@@ -1,30 +1,50 @@
 """Reads a file of any supported format as chunks."""
 
 import importlib
+import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpus_assets.arrays import strings
 from corpus_assets.errors import CorpusError
-from corpus_assets.readers.batches import Batch, Chunk, Tally, no_text_field
+from corpus_assets.readers.batches import Batch, Chunk, Part, Tally, no_text_field
 from corpus_assets.readers.options import ReadOptions
 from corpus_assets.sources.files import LAYOUTS, SourceFile
 
 _LFS_POINTER = b"version https://git-lfs."
 
 
-def read_chunks(path: Path, file: SourceFile, options: ReadOptions) -> Generator[Chunk, None, None]:
+def read_chunks(
+    path: Path, file: SourceFile, options: ReadOptions, part: Part | None = None
+) -> Generator[Chunk, None, None]:
     with path.open("rb", buffering=0) as stream:
         if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
             raise CorpusError(f"{file.name}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
-    reader = importlib.import_module(f"corpus_assets.readers.{LAYOUTS[file.format.layout].reader}")
-    for chunk in reader.chunks(path, file, options):
+    reader = _reader(file)
+    for chunk in reader.chunks(path, file, options, part) if part else reader.chunks(path, file, options):
         yield Chunk(partial(_completed, chunk.parse, file, options), chunk.file_position)
+
+
+def split_file(path: Path, file: SourceFile, part_bytes: int, map_: Callable[..., Iterable[int]]) -> list[Part]:
+    """Empty unless the file is large and its reader has `stretches`. `map_` may count their rows side by side."""
+    reader = _reader(file)
+    if file.format.compression or not hasattr(reader, "stretches"):
+        return []
+    stretches: list[tuple[int, int, Callable[[], int]]] = reader.stretches(path, file, part_bytes)
+    if len(stretches) < 2:
+        return []
+    firsts = itertools.accumulate(map_(lambda stretch: stretch[2](), stretches[:-1]), initial=0)
+    return [Part(start, stop, first) for (start, stop, _), first in zip(stretches, firsts, strict=True)]
+
+
+def _reader(file: SourceFile) -> ModuleType:
+    return importlib.import_module(f"corpus_assets.readers.{LAYOUTS[file.format.layout].reader}")
 
 
 def _completed(parse: Callable[[], Iterable[Batch]], file: SourceFile, options: ReadOptions) -> Iterator[Batch]:

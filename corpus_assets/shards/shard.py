@@ -1,4 +1,7 @@
-"""A tokenized shard: `tokens.bin`, with markers, and `documents.arrow`, with a row of facts per document."""
+"""A tokenized shard: `tokens.bin`, with markers, and `documents.arrow`, with a row of facts per document.
+
+A large file that several processes read has further parts: `tokens.1.bin`, `documents.1.arrow` and so on.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +17,10 @@ from corpus_assets.store.results import Result
 
 TOKENS = "tokens.bin"
 TABLE = "documents.arrow"
+
+
+def part_name(name: str, number: int) -> str:
+    return name.replace(".", f".{number}.") if number else name
 
 
 class ShardFacts(Amounts):
@@ -50,6 +57,10 @@ class TokenizedShard:
     def key(self) -> str:
         """Version 0.1.0 read no maps, and what it made from the same file must not pass for what is made from this."""
         return key_of(self.result.key, "from_map") if self.result.facts["from_map"] else self.result.key
+
+    @property
+    def parts(self) -> int:
+        return len(self.result.files) // 2
 
     @property
     def documents(self) -> int:

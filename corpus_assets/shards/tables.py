@@ -1,7 +1,8 @@
 """Reads documents out of tokenized shards: their facts, and their tokens if asked."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from corpus_assets.arrays import Array, Mask, as_binary, bytes_and_offsets, from
 from corpus_assets.bulk_io import BulkReader
 from corpus_assets.errors import DamagedResult
 from corpus_assets.hashing import hash_bytes
-from corpus_assets.shards.shard import TABLE, TOKENS, TokenizedShard
+from corpus_assets.shards.shard import TABLE, TOKENS, TokenizedShard, part_name
 
 SCHEMA = pa.schema(
     [
@@ -35,9 +36,11 @@ JOINED_BYTES = 16 << 20
 class Start(NamedTuple):
     """A place in a shard, between two batches of its table."""
 
+    part: int = 0
     batch: int = 0
-    row: int = 0
     token: int = 0
+    """These two count from the start of the part."""
+    row: int = 0
 
 
 @dataclass(frozen=True)
@@ -114,13 +117,16 @@ class Piece:
         if not (left := self.documents):
             return
         result, width = self.shard.result, self.shard.encoding.width
-        with BulkReader(result.folder / TOKENS) if "tokens" in columns else nullcontext() as reader:
+        with ExitStack() as stack:
+            reader = functools.cache(
+                lambda part: stack.enter_context(BulkReader(result.folder / part_name(TOKENS, part)))
+            )
             for start, found, sizes, keep, tokens_hash in self._stored(columns):
                 if not len(sizes) or (keep is not None and not keep.any()):
                     continue
-                if reader:
+                if "tokens" in columns:
                     offsets = offsets_of(sizes) * width
-                    data = reader.read(start.token * width, int(offsets[-1]))
+                    data = reader(start.part).read(start.token * width, int(offsets[-1]))
                     if hash_bytes(data.data).encode() != tokens_hash:
                         raise DamagedResult(result.folder)
                     found["tokens"] = as_binary(data, offsets)
@@ -137,17 +143,21 @@ class Piece:
 
     def _stored(self, columns: Sequence[str]) -> Iterator[tuple[Start, dict[str, pa.Array], Array, Mask | None, bytes]]:
         """For each batch of the table: its place, its columns, its sizes, which rows are in, and its tokens' hash."""
-        result, (first, row, token) = self.shard.result, self.start
+        result, (first_part, first, token, row) = self.shard.result, self.start
         stored = [number for number, name in enumerate(SCHEMA.names) if name == "length" or name in columns]
-        with _opened(result.checked(TABLE), result.files[TABLE][0]) as source:
-            table = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=stored, use_threads=False))
-            for number in range(first, table.num_record_batches):
-                batch, metadata = table.get_batch_with_custom_metadata(number)
-                found = dict(zip(batch.schema.names, batch.columns, strict=True))
-                sizes = to_numpy(found["length"]) + np.int32(self.shard.encoding.markers.count)
-                keep = None if self.mask is None else _bits(self.mask, row, len(batch))
-                yield Start(number, row, token), found, sizes, keep, metadata[TOKENS_HASH]
-                row, token = row + len(batch), token + int(sizes.sum(dtype=np.int64))
+        options = pa.ipc.IpcReadOptions(included_fields=stored, use_threads=False)
+        for part in range(first_part, self.shard.parts):
+            name = part_name(TABLE, part)
+            with _opened(result.checked(name), result.files[name][0]) as source:
+                table = pa.ipc.open_file(source, options=options)
+                for number in range(first, table.num_record_batches):
+                    batch, metadata = table.get_batch_with_custom_metadata(number)
+                    found = dict(zip(batch.schema.names, batch.columns, strict=True))
+                    sizes = to_numpy(found["length"]) + np.int32(self.shard.encoding.markers.count)
+                    keep = None if self.mask is None else _bits(self.mask, row, len(batch))
+                    yield Start(part, number, token, row), found, sizes, keep, metadata[TOKENS_HASH]
+                    row, token = row + len(batch), token + int(sizes.sum(dtype=np.int64))
+            first = token = 0
 
     def _completed(self, found: dict[str, pa.Array], sizes: Array, columns: Sequence[str]) -> pa.RecordBatch:
         found |= {"size": from_numpy(sizes), "truncated": from_numpy(np.zeros(len(sizes), bool))}

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,7 @@ class EngineMismatch(CorpusError):
 class Encoder:
     """Safe to call from several threads."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, *, uses_own_threads: bool = False) -> None:
         self.reference = load_reference(tokenizer)
         self.engine: str = tokenizer.library
         self.why_not_fast: str | None = None
@@ -67,7 +68,7 @@ class Encoder:
             # gigatoken and awkward are slow to import, and many tokenizers need neither.
             from corpus_assets.tokenization.fast import FastEngine
 
-            self._fast, self.engine = FastEngine(json), "gigatoken"
+            self._fast, self.engine = FastEngine(json, uses_own_threads=uses_own_threads), "gigatoken"
         except NotAccelerated as reason:
             self.why_not_fast = str(reason)
 
@@ -113,10 +114,14 @@ def _joined(parts: list[Ids], diverted: int = 0) -> Encoded:
 
 
 _loading = threading.Lock()
+
+
 # Each holds caches of some hundred megabytes, so a long-lived worker keeps only the latest.
-_load = functools.lru_cache(maxsize=1)(Encoder)
+@functools.lru_cache(maxsize=1)
+def _load(tokenizers: tuple[Tokenizer, ...], uses_own_threads: bool) -> list[Encoder]:
+    return [Encoder(tokenizer, uses_own_threads=uses_own_threads) for tokenizer in tokenizers]
 
 
-def shared_encoder(tokenizer: Tokenizer) -> Encoder:
+def shared_encoders(tokenizers: Sequence[Tokenizer], *, uses_own_threads: bool) -> list[Encoder]:
     with _loading:
-        return _load(tokenizer)
+        return _load(tuple(tokenizers), uses_own_threads)

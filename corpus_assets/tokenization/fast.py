@@ -15,8 +15,9 @@ from corpus_assets.tokenization.differences import NotAccelerated
 
 
 class FastEngine:
-    def __init__(self, json: bytes) -> None:
-        self._json = json
+    def __init__(self, json: bytes, *, uses_own_threads: bool) -> None:
+        """With gigatoken's own threads, callers share one instance. That takes less memory and a tenth more time."""
+        self._json, self._is_shared = json, uses_own_threads
         self._lock = threading.Lock()
         try:
             self._idle = [self._load()]
@@ -28,13 +29,16 @@ class FastEngine:
     def encode(self, texts: pa.LargeBinaryArray) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         """All ids, and where each text's start."""
         with self._lock:
+            if self._is_shared:
+                self._idle = self._idle or [self._load()]
+                self._idle.append(self._idle[0])
             instance, generation = self._idle.pop() if self._idle else None, self._generation
             self._busy += 1
             self._most_busy = max(self._most_busy, self._busy)
         instance = instance or self._load()
         data, offsets = bytes_and_offsets(texts)
         ragged = awkward.contents.ListOffsetArray(awkward.index.Index64(offsets), awkward.contents.NumpyArray(data))
-        encoded = instance.encode_batch(awkward.Array(ragged), parallel=False).layout
+        encoded = instance.encode_batch(awkward.Array(ragged), parallel=self._is_shared).layout
         if not self._put_back(instance, generation, len(data)):
             del instance
             with self._lock:
@@ -54,5 +58,6 @@ class FastEngine:
             if self._watch.is_over(self._most_busy, self._largest_batch):
                 self._idle, self._generation, self._largest_batch = [], generation + 1, 0
                 return False
-            self._idle.append(instance)
+            if not self._is_shared:
+                self._idle.append(instance)
             return True

@@ -5,7 +5,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +17,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import hash_file, key_of
 from corpus_assets.sources.files import SourceFile
 from corpus_assets.sources.redaction import public_url
-from corpus_assets.workers.pool import Pool
+from corpus_assets.workers.pool import Pool, slots_in
 from corpus_assets.workers.progress import Progress
 
 R = TypeVar("R")
@@ -38,7 +38,7 @@ class ClusterPool(Pool):
     is_local = False
     most_side_by_side = 32
 
-    def __init__(self, address: str, shared: Path, workers: int, progress: Progress, slots: Path | None) -> None:
+    def __init__(self, address: str, shared: Path, workers: int, progress: Progress, slots: Sequence[Path]) -> None:
         super().__init__(workers, progress, slots)
         self._address = address
         self._where = f"The cluster at {public_url(address)}"
@@ -161,7 +161,8 @@ class ClusterPool(Pool):
 
 def open_pool(workers: int, progress: Progress, cluster: str | None, shared: Path, slots: Path | None = None) -> Pool:
     """`shared` is a folder that a cluster's workers must be able to see."""
-    return ClusterPool(cluster, shared, workers, progress, slots) if cluster else Pool(workers, progress, slots)
+    cores = slots_in(slots, workers) if slots else []
+    return ClusterPool(cluster, shared, workers, progress, cores) if cluster else Pool(workers, progress, cores)
 
 
 def _pass_on(outcome: Future[R], what: str, sent: Future[R]) -> None:
@@ -205,7 +206,7 @@ def _objection(probe: Path, setup: dict[str, str]) -> str | None:
 
 
 _making_pool = threading.Lock()
-_pool_with = functools.cache(lambda threads: Pool(threads, Progress()))
+_pool_with = functools.cache(lambda threads: Pool(threads, Progress(), threads=threads))
 
 
 def _on_worker(call: _Call, probe: Path, setup: dict[str, str]) -> Any:

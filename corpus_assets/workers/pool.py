@@ -1,11 +1,13 @@
 """The worker pool.
 
 A job is one file's worth of work; it runs on a thread here or on a cluster. It spreads its batches over the pool's
-cores with `map`. Threads suffice because decoding, tokenizing and writing all run without the GIL.
+cores with `map`. Decoding, tokenizing and writing run without the GIL, so one process can feed several cores. Where
+there are more cores and enough work, `spread` takes the heavy jobs to worker processes, each with a pool of its own.
 """
 
 import fcntl
 import itertools
+import math
 import queue
 import random
 import socket
@@ -13,12 +15,16 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from corpus_assets.disk import lock_file, try_lock
 from corpus_assets.workers.progress import Progress
+
+if TYPE_CHECKING:
+    from corpus_assets.workers.processes import Processes
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,6 +33,10 @@ R = TypeVar("R")
 DOWNLOADS_AHEAD = 4
 # More than this keep no disk busier.
 MOST_DISK_JOBS = 16
+# About a tenth of the work holds the GIL, and each further process costs its imports and its tokenizer.
+CORES_PER_PROCESS = 8
+# Of source files. With less, a core spends longer warming up than working.
+BYTES_PER_CORE = 8 << 20
 
 
 class Stopped(BaseException):
@@ -36,19 +46,24 @@ class Stopped(BaseException):
 class Pool:
     is_local = True
     most_side_by_side = 3
+    uses_engine_threads = False
 
-    def __init__(self, workers: int, progress: Progress, slots: Path | None = None) -> None:
-        """Pools that name the same `slots` folder share `workers` cores between them."""
+    def __init__(self, workers: int, progress: Progress, slots: Sequence[Path] = (), threads: int = 2) -> None:
+        """Pools that have the same `slots` share that many cores between them."""
+        self.threads = min(workers, threads)
+        """The cores in use in this process, until `fit` finds work for more."""
         self.workers = workers
         self.progress = progress
-        files_at_once = max(2, workers // 2)
         self.width = workers + DOWNLOADS_AHEAD
         """How many jobs are worth having under way."""
         self.disk_width = min(workers + 2, MOST_DISK_JOBS)
-        self.file_turns = threading.Semaphore(files_at_once)
+        self._file_turns = threading.Semaphore(max(2, min(workers, CORES_PER_PROCESS) // 2))
         self.write_turns = threading.Semaphore(workers + 1)
-        self._slots = [slots / f"core-{socket.gethostname()}-{number}" for number in range(workers)] if slots else []
-        self._cores = ThreadPoolExecutor(workers, "core")
+        self._slots = slots
+        self._cores = ThreadPoolExecutor(max(self.threads, min(workers, CORES_PER_PROCESS)), "core")
+        self._core_turns = threading.Semaphore(self.threads)
+        self._processes: Processes | None = None
+        self._fitting = threading.Lock()
         self._jobs = ThreadPoolExecutor(self.width, "job")
         self._stopping = threading.Event()
         self._maps: set[object] = set()
@@ -58,8 +73,34 @@ class Pool:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+        if self._processes:
+            self._processes.close()
         self._jobs.shutdown()
         self._cores.shutdown()
+
+    @property
+    def has_processes(self) -> bool:
+        return self._processes is not None
+
+    def fit(self, work_bytes: int) -> None:
+        """Starts as many threads or processes as this much work can use."""
+        cores = min(self.workers, work_bytes // BYTES_PER_CORE)
+        with self._fitting:
+            if cores > CORES_PER_PROCESS and self.is_local and not self._processes:
+                from corpus_assets.workers.processes import Processes
+
+                count = math.ceil(self.workers / CORES_PER_PROCESS)
+                threads = math.ceil(self.workers / count)
+                self._processes = Processes(count, threads, partial(_ProcessPool, threads, self._slots))
+            if self._processes:
+                self._processes.allow(cores)
+            if (more := min(cores, CORES_PER_PROCESS) - self.threads) > 0:
+                self.threads += more
+                self._core_turns.release(more)
+
+    def file_turn(self) -> AbstractContextManager[object]:
+        """Bounds the files that this process reads at once."""
+        return nullcontext() if self._processes else self._file_turns
 
     def stop(self) -> None:
         self._stopping.set()
@@ -106,6 +147,20 @@ class Pool:
             raise failures[0]
         return [results[number] for number in range(len(results))]
 
+    def spread(self, job: Callable[..., R], calls: Sequence[tuple[Any, ...]]) -> Iterator[R]:
+        """For jobs that need much Python, and neither locks nor progress. Yields their results in order."""
+        if self._processes:
+            futures = [self._processes.submit(job, *arguments) for arguments in calls]
+            try:
+                yield from map(self._awaited, futures)
+            finally:
+                for future in futures:
+                    future.cancel()
+        elif len(calls) == 1:
+            yield job(self, *calls[0])
+        else:
+            yield from self.run(job, calls)
+
     def in_order(self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]]) -> Iterator[R]:
         """For jobs that mostly wait for the disk, and hold their data until its turn comes. They take no core."""
         pending: deque[Future[R]] = deque()
@@ -135,7 +190,7 @@ class Pool:
             for item in items:
                 self.check()
                 pending.append(self._cores.submit(self._on_core, work, item))
-                while len(pending) > (ahead or max(2, 2 * self.workers // len(self._maps))):
+                while len(pending) > (ahead or max(2, 2 * self.threads // len(self._maps))):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
@@ -163,7 +218,7 @@ class Pool:
 
     def _on_core(self, work: Callable[[T], R], item: T) -> R:
         self.check()
-        with self._slot():
+        with self._core_turns, self._slot():
             return work(item)
 
     @contextmanager
@@ -180,3 +235,14 @@ class Pool:
         with lock_file(random.choice(self._slots)) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
+
+
+class _ProcessPool(Pool):
+    uses_engine_threads = True
+
+    def __init__(self, threads: int, slots: Sequence[Path]) -> None:
+        super().__init__(threads, Progress(), slots, threads)
+
+
+def slots_in(folder: Path, workers: int) -> list[Path]:
+    return [folder / f"core-{socket.gethostname()}-{number}" for number in range(workers)]

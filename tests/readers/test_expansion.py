@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 READ_ALL = """
 import sys
 from pathlib import Path
-from corpus_assets.shards.batching import map_batches
+from corpus_assets.shards.batching import Reading, map_batches
 from corpus_assets.workers.pool import Pool
 from corpus_assets.workers.progress import Progress
 from corpus_assets.readers.batches import Tally
@@ -19,7 +19,7 @@ from corpus_assets.sources.files import SourceFile
 from corpus_assets.readers.options import ReadOptions
 path, tally = Path(sys.argv[1]), Tally()
 with Pool(2, Progress()) as pool:
-    for _ in map_batches(pool, path, SourceFile(path.name, str(path), 1), ReadOptions(), lambda batch: batch, tally):
+    for _ in map_batches(pool, Reading(path, SourceFile(path.name, str(path), 1), ReadOptions()), lambda b: b, tally):
         pass
 print(tally.rows, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """

@@ -12,12 +12,11 @@ from corpus_assets.display import counted, quoted, size
 from corpus_assets.errors import CorpusError
 from corpus_assets.machine import usable_cores
 from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT, ReadOptions
-from corpus_assets.reports.notes import describe_engine
 from corpus_assets.reports.tables import MOST_LABELS, Table, bytes_per_token, cell, dropped_table
+from corpus_assets.sources.files import SourceFile
 from corpus_assets.sources.listing import list_files
-from corpus_assets.standalone.count import Counts, count_files
+from corpus_assets.standalone.count import Count, count_files
 from corpus_assets.standalone.tokenizer import fresh_pins, temporary_tokenizer
-from corpus_assets.tokenization.encoder import Encoder
 from corpus_assets.workers.pool import Pool
 
 FLAGS = {
@@ -67,39 +66,38 @@ def run(arguments: Namespace) -> None:
         separator=arguments.separator or None,
     )
     with ExitStack() as stack:
-        encoders = []
-        for name in names:
-            tokenizer = stack.enter_context(temporary_tokenizer(tokenizer_setting(name)))
+        tokenizers = [stack.enter_context(temporary_tokenizer(tokenizer_setting(name))) for name in names]
+        for name, tokenizer in zip(names, tokenizers, strict=True):
             if arguments.add_bos and tokenizer.bos_id is None:
                 note(f"warning: {name} names no BOS token. --add-bos counts one per document all the same.")
-            encoders.append(Encoder(tokenizer))
         pool = stack.enter_context(Pool(arguments.workers or usable_cores(), stack.enter_context(progress_bar())))
         started = time.monotonic()
-        counts = count_files(pool, files, options, encoders, arguments.add_bos + arguments.add_eos)
+        found = count_files(pool, files, options, tokenizers, arguments.add_bos + arguments.add_eos)
         seconds = time.monotonic() - started
+    counts, by_file = Count.of(found), dict(zip(files, found, strict=True))
     if arguments.source_field and counts.tally.rows and not counts.tally.labels:
         raise CorpusError(
             f"--source-field: no document has a value for {quoted([arguments.source_field])}; "
             f"the first row has {quoted(counts.tally.fields) or 'no fields'}."
         )
-    _show(names, counts, seconds)
-    for name, encoder in zip(names, encoders, strict=True):
-        show(f"  {name}: {describe_engine(encoder.engine, encoder.why_not_fast)}")
-    for file in counts.files:
-        for row, cause in file.tally.bad_records:
-            note(f"warning: skipped {file.file.where(row)}: {cause}.")
+    _show(names, counts, by_file, seconds)
+    for name, engine in zip(names, counts.engines, strict=True):
+        show(f"  {name}: {engine}")
+    for file, count in by_file.items():
+        for row, cause in count.tally.bad_records:
+            note(f"warning: skipped {file.where(row)}: {cause}.")
     if arguments.output_file:
         codes = [arguments.code] if len(names) == 1 else [f"{arguments.code}/{name}" for name in names]
         update_counts_file(
             arguments.output_file,
-            {code: [(file.file.name, file.totals[n]) for file in counts.files] for n, code in enumerate(codes)},
+            {code: [(file.name, count.totals[n]) for file, count in by_file.items()] for n, code in enumerate(codes)},
         )
 
 
-def _show(names: list[str], counts: Counts, seconds: float) -> None:
+def _show(names: list[str], counts: Count, files: dict[SourceFile, Count], seconds: float) -> None:
     facts = [totals.facts() for totals in counts.totals]
     documents, text_bytes = facts[0]["documents"], facts[0]["text_bytes"]
-    show(f"{counted(len(counts.files), 'file')}, {counted(documents, 'document')}, {size(text_bytes)} of text")
+    show(f"{counted(len(files), 'file')}, {counted(documents, 'document')}, {size(text_bytes)} of text")
     show(f"Counted in {seconds:.2f} s: {size(text_bytes / seconds)}/s\n")
     rows = [
         ["Tokens", *(f"{found['tokens']:,}" for found in facts)],
@@ -110,7 +108,7 @@ def _show(names: list[str], counts: Counts, seconds: float) -> None:
     show_table(Table(["", *headings], rows))
     labels = sorted(facts[0]["by_source"], key=lambda label: -facts[0]["by_source"][label]["tokens"])
     by_source = [(label, [found["by_source"][label]["tokens"] for found in facts]) for label in labels]
-    by_file = [(file.file.name, [totals.facts()["tokens"] for totals in file.totals]) for file in counts.files]
+    by_file = [(file.name, [totals.facts()["tokens"] for totals in count.totals]) for file, count in files.items()]
     for title, found in (("Source", by_source), ("File", by_file)):
         if len(rest := found[MOST_LABELS:]) > 1:
             found[MOST_LABELS:] = [(f"({len(rest):,} others)", [*map(sum, zip(*(t for _, t in rest), strict=True))])]
