@@ -152,7 +152,7 @@ class Pool:
         if self._processes:
             futures = [self._processes.submit(job, *arguments) for arguments in calls]
             try:
-                yield from map(self._awaited, futures)
+                yield from map(self.awaited, futures)
             finally:
                 for future in futures:
                     future.cancel()
