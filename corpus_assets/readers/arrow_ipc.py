@@ -1,4 +1,4 @@
-"""Arrow files and streams, as `datasets` saves them."""
+"""Arrow files and streams, as `datasets` saves them. Feather is an Arrow file."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import BATCH_BYTES, Chunk
 from corpus_assets.readers.columnar import check_schema, damaged, naming_damage, parse_records, path_in
 from corpus_assets.readers.options import ReadOptions
@@ -15,19 +16,33 @@ from corpus_assets.sources.files import SourceFile
 _AS_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary(), pa.string_view(): pa.binary_view()}
 
 
+def _open(source: pa.OSFile, file: SourceFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    start = source.read(6)
+    source.seek(0)
+    if start.startswith(b"FEA1"):
+        raise CorpusError(f"{file.name}: this is Feather's first version, which Arrow has deprecated. Save it anew.")
+    if start == b"ARROW1":
+        reader = pa.ipc.open_file(source)
+        return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+    reader = pa.ipc.open_stream(source)
+    return reader.schema, _to_the_end(reader, source, file)
+
+
+def _to_the_end(reader: pa.RecordBatchReader, source: pa.OSFile, file: SourceFile) -> Iterator[pa.RecordBatch]:
+    """Arrow has no word for a stream that is cut between two batches, or for a second stream after the first."""
+    stop = source.tell()
+    for records in reader:
+        stop = source.tell()
+        yield records
+    # Before Arrow 0.15 the marker was just the zeros.
+    if file.size - stop > 8 or source.read_at(8, stop) not in (b"\xff\xff\xff\xff\0\0\0\0", bytes(4)):
+        raise damaged(file, "its end marker is missing" if source.tell() == file.size else "more follows its end")
+
+
 def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
     with naming_damage(file), pa.OSFile(str(path)) as source:
-        if source.read_at(6, 0) == b"ARROW1":
-            source.seek(0)
-            reader = pa.ipc.open_file(source)
-            parts = (reader.get_batch(number) for number in range(reader.num_record_batches))
-        else:
-            # A stream that is cut between two batches reads without an error.
-            if file.size < 8 or source.read_at(8, file.size - 8) != b"\xff\xff\xff\xff\0\0\0\0":
-                raise damaged(file, "its end marker is missing")
-            source.seek(0)
-            parts = reader = pa.ipc.open_stream(source)
-        row, schema = 0, reader.schema
+        schema, parts = _open(source, file)
+        row = 0
         columns = [*dict.fromkeys(found[0] for field in options.fields if (found := path_in(schema, field)))]
         for whole in parts:
             check_schema(file, schema, options)

@@ -128,5 +128,7 @@ def no_text_field(where: str, options: ReadOptions, fields: list[str]) -> Corpus
     return CorpusError(
         f'{where}: no field "{options.text_field}"; this file has {quoted(fields) or "none"}. Set ',
         Key("text_field"),
-        " to one of them.",
+        " to one of them, or leave the file out with ",
+        Key("ignore"),
+        ".",
     )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from corpus_assets.arrays import Array, is_utf8, spans, strings, to_numpy
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, as_label, checked_batch, no_text_field
-from corpus_assets.readers.options import ReadOptions
+from corpus_assets.readers.options import ReadOptions, list_as_text
 from corpus_assets.sources.compressions import damaged_file
 from corpus_assets.sources.files import SourceFile
 
@@ -51,6 +51,8 @@ def check_schema(file: SourceFile, schema: pa.Schema, options: ReadOptions) -> N
     with naming_damage(file):
         nothing = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema.names)
     kind = _column(nothing, options.text_field).type
+    if isinstance(kind, pa.ListType | pa.LargeListType):
+        raise list_as_text(file.name, f'"{options.text_field}" is a column of lists, not of strings')
     if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in (*_TEXT_TYPES, pa.null()):
         raise CorpusError(
             f'{file.name}: "{options.text_field}" is a column of {kind}, not of strings. Set ',

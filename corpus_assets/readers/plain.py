@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from io import BufferedReader
 from typing import IO
 
 import numpy as np
@@ -17,7 +17,7 @@ from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, checked_batch
 from corpus_assets.readers.options import ReadOptions, too_large
 from corpus_assets.readers.text_checks import refuse_hole, refuse_other_than_text
-from corpus_assets.sources.compressions import decompressed
+from corpus_assets.sources.compressions import Stored, decompressed
 from corpus_assets.sources.files import SourceFile
 
 # Each starts with a literal, which keeps the search quick.
@@ -48,7 +48,7 @@ class _Separator:
         return pc.split_pattern_regex(_one(data), self.regex).values
 
 
-def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
+def chunks(path: Stored, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
     with decompressed(path, file.name, file.format.compression) as (stream, under):
         if options.separator is None or options.separator == "none":
             text = _whole(stream, file, options)
@@ -87,12 +87,16 @@ def _whole(stream: IO[bytes], file: SourceFile, options: ReadOptions) -> pa.Larg
 
 
 def _pieces(
-    stream: IO[bytes], separator: _Separator, file: SourceFile, options: ReadOptions
+    stream: BufferedReader, separator: _Separator, file: SourceFile, options: ReadOptions
 ) -> Iterator[pa.LargeBinaryArray]:
     """The text between the separators, some megabytes at a time."""
     start = stream.read(8)
     refuse_other_than_text(file.name, start)
     rest = start.removeprefix(codecs.BOM_UTF8)
+    if separator.example.endswith(b"\n") and b"\n" not in rest:
+        rest += stream.readline(options.max_document_bytes)
+        _refuse_bare_returns(rest, stream, file)
+    refuse_hole(file.name, rest)
     # The blocks double within a long document, so that it is not searched again and again.
     while block := stream.read(max(BATCH_BYTES, len(rest))):
         data = rest + block
@@ -108,6 +112,13 @@ def _pieces(
         if len(rest) > options.max_document_bytes + len(separator.example) + 2:
             raise too_large(file.name, options)
     yield separator.split(re.sub(rb"\r?\n\Z", b"", rest) + separator.example)
+
+
+def _refuse_bare_returns(first_line: bytes, stream: BufferedReader, file: SourceFile) -> None:
+    """Among lines that end in LF, a CR is part of the text."""
+    is_only_line = not (first_line.endswith(b"\n") and stream.peek(1))
+    if is_only_line and b"\r" in first_line.rstrip():
+        raise CorpusError(f"{file.name}: its lines end in CR alone. Save it with LF or CRLF line ends.")
 
 
 def _one(data: bytes | bytearray) -> pa.LargeBinaryArray:

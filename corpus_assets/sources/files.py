@@ -24,10 +24,15 @@ class Layout(NamedTuple):
 # The names are part of the tokens' keys.
 LAYOUTS = {
     "parquet": Layout((".parquet", ".pq"), "parquet"),
-    "arrow": Layout((".arrow",), "arrow_ipc"),
+    "arrow": Layout((".arrow", ".arrows", ".feather", ".ipc"), "arrow_ipc"),
     "jsonl": Layout((".jsonl", ".ndjson", ".json"), "jsonl", may_be_compressed=True, counts_lines=True),
     "text": Layout((".txt", ".md"), "plain", may_be_compressed=True),
+    "csv": Layout((".csv",), "delimited", may_be_compressed=True),
+    "tsv": Layout((".tsv",), "delimited", may_be_compressed=True),
+    "tar": Layout((".tar",), "tar", may_be_compressed=True),
 }
+# In an archive, a row is its member's number times this, plus its row in that member.
+MEMBER_ROWS = 10**9
 
 
 class Format(NamedTuple):
@@ -35,22 +40,27 @@ class Format(NamedTuple):
     compression: str | None
 
 
-def format_of(name: str) -> Format | None:
+def format_of(name: str, declared: str | None = None) -> Format | None:
+    """`declared` is for names whose ending says nothing, or only that the file is text."""
     name = name.lower()
+    if name.endswith(".tgz"):
+        return Format("tar", "gzip")
     compression = next((key for key, entry in COMPRESSIONS.items() if name.endswith(entry.endings)), None)
     if compression:
         name = name.rpartition(".")[0]
-    for key, layout in LAYOUTS.items():
-        if name.endswith(layout.endings) and (layout.may_be_compressed or not compression):
-            return Format(key, compression)
-    return None
+    layout = next((key for key, entry in LAYOUTS.items() if name.endswith(entry.endings)), None)
+    if declared and layout in (None, "text"):
+        layout = declared
+    if layout is None or (compression and not LAYOUTS[layout].may_be_compressed):
+        return None
+    return Format(layout, compression)
 
 
 def known_endings() -> str:
-    bare = [end for layout in LAYOUTS.values() if not layout.may_be_compressed for end in layout.endings]
-    *others, last = (end for layout in LAYOUTS.values() if layout.may_be_compressed for end in layout.endings)
-    compressed = " or ".join(compression.endings[0] for compression in COMPRESSIONS.values())
-    return f"{', '.join(bare)}, and {', '.join(others)} or {last} with or without {compressed}"
+    bare = [layout.endings[0] for layout in LAYOUTS.values() if not layout.may_be_compressed]
+    others = [layout.endings[0] for layout in LAYOUTS.values() if layout.may_be_compressed]
+    compressed = [compression.endings[0] for compression in COMPRESSIONS.values()]
+    return f"{', '.join(bare)}; {', '.join(others)}, also with {', '.join(compressed)}"
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,10 @@ class SourceFile:
     """`KIND:VALUE`, which changes when the bytes do. A local file has none until it is hashed."""
     revision: str | None = None
     label: str | None = None
+    declared: str | None = None
+    """The config's `format`."""
+    is_array: bool = False
+    """Whether its reader has found a JSON array in place of JSON Lines."""
 
     @property
     def is_local(self) -> bool:
@@ -71,7 +85,7 @@ class SourceFile:
 
     @property
     def format(self) -> Format:
-        found = format_of(self.name)
+        found = format_of(self.name, self.declared)
         assert found, "listings refuse other names"
         return found
 
@@ -85,6 +99,10 @@ class SourceFile:
 
     def where(self, row: int) -> str:
         """Editors count lines from 1; table tools count rows from 0."""
+        if self.format.layout == "tar":
+            return f"{self.name}, member {row // MEMBER_ROWS:,}, row {row % MEMBER_ROWS:,}"
+        if self.is_array:
+            return f"{self.name}, item {row + 1:,}"
         place = f"line {row + 1:,}" if LAYOUTS[self.format.layout].counts_lines else f"row {row:,}"
         return f"{self.name}, {place}"
 

@@ -8,27 +8,27 @@ from pathlib import Path
 from typing import Any
 
 from corpus_assets.display import quoted
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 from corpus_assets.sources.files import Listing, SourceFile, format_of, has_wildcard, known_endings, scheme_of
 from corpus_assets.sources.local import list_local
 from corpus_assets.sources.patterns import ignorer, is_hidden_from
 from corpus_assets.sources.pins import Pins
 from corpus_assets.sources.redaction import public_url, refuse_unparsable
 from corpus_assets.sources.schemes import scheme_for
+from corpus_assets.sources.sidecars import is_sidecar
 
-# What authors, Spark, the Hub and `datasets` leave beside the shards in a folder.
-_BESIDE_SHARDS = re.compile(
-    r"(readme|license|licence|notice|copying)(\.md|\.txt|\.rst)?|dataset_infos?\.json|"
-    r"_(success|(common_)?metadata|(started|committed)_.*)|.*\.crc",
-    re.IGNORECASE,
-)
-_BESIDE_ARROW = re.compile(r"(dataset_dict|state)\.json|cache-\w+\.arrow")
+_WEB_ARCHIVE = re.compile(r"\.(warc|wet|wat|arc|wacz)(\.(gz|zst|xz|bz2))?\Z", re.IGNORECASE)
 
 
 def list_files(
-    globs: Iterable[tuple[str, str | None]], ignore: Sequence[str], folder: Path, output: Path | None, pins: Pins
+    globs: Iterable[tuple[str, str | None]],
+    ignore: Sequence[str],
+    folder: Path,
+    output: Path | None,
+    pins: Pins,
+    declared: str | None = None,
 ) -> list[SourceFile]:
-    """Each glob comes with the label that it gives its files, if any."""
+    """Each glob comes with the label that it gives its files, if any. `declared` is the config's `format`."""
     is_ignored = ignorer(ignore)
     listed: dict[object, SourceFile] = {}
     matched: list[SourceFile] = []
@@ -39,20 +39,16 @@ def list_files(
             raise CorpusError(f'"{shown}" matches no file. Correct the path or glob.{_where_it_looked(glob, folder)}')
         matched += found
         candidates = [file for file in found if not (file.name.endswith("/") or is_ignored(file))]
-        files = _data_among(candidates, shown, is_folder)
+        files = _data_among(candidates, shown, is_folder, declared)
         if len(candidates) == len(found) and not files:
             raise CorpusError(f'"{shown}" holds no data files. Correct the path.')
         for file in sorted(files, key=lambda file: _natural_order(file.name)):
-            if format_of(file.name) is None:
-                raise CorpusError(
-                    f"{file.name}: its ending names no format that can be read ({known_endings()}). "
-                    "Convert it to JSONL or Parquet, rename it, or ignore it."
-                )
+            _refuse_unreadable(file.name, declared)
             if (identity := identity_of(file)) in listed:
                 raise CorpusError(
                     f"{file.name} is listed twice, first as {listed[identity].name}. Narrow the globs, or ignore one."
                 )
-            listed[identity] = file if label is None else replace(file, label=label)
+            listed[identity] = replace(file, label=label, declared=declared) if declared or label is not None else file
     _refuse_unread([file.name for file in matched if file.name.endswith("/") and not is_ignored(file)], matched)
     if not listed:
         raise CorpusError("every file is ignored. Loosen the globs to ignore.")
@@ -67,6 +63,25 @@ def identity_of(file: SourceFile) -> object:
     return status.st_dev, status.st_ino
 
 
+def _refuse_unreadable(name: str, declared: str | None) -> None:
+    if _WEB_ARCHIVE.search(name):
+        raise CorpusError(
+            f"{name}: this is a web archive, and corpus-assets does not extract text from crawls. "
+            "Write the text to JSONL or Parquet first, with a tool such as datatrove."
+        )
+    if format_of(name, declared):
+        return
+    if not format_of(name, declared or "text"):
+        raise CorpusError(f"{name}: Parquet and Arrow files cannot be read through compression. Decompress it.")
+    raise CorpusError(
+        f"{name}: its ending names no format that can be read ({known_endings()}). If it is one of these, set ",
+        Key("format"),
+        ". If it is not data, leave it out with ",
+        Key("ignore"),
+        ".",
+    )
+
+
 def _where_it_looked(glob: str, folder: Path) -> str:
     if scheme_of(glob) == "hf":
         return " If it is newer than the pinned revision, run `build --refresh`."
@@ -78,23 +93,23 @@ def _natural_order(name: str) -> tuple[list[list[int | str]], str]:
     return [[int(piece) if n % 2 else piece for n, piece in enumerate(part)] for part in parts], name
 
 
-def _data_among(files: list[SourceFile], shown: str, is_folder: bool) -> list[SourceFile]:
+def _data_among(files: list[SourceFile], shown: str, is_folder: bool, declared: str | None) -> list[SourceFile]:
     # A glob that spells out how a name starts, such as `**/README*`, asks for those very files.
     if not (is_folder or has_wildcard(shown.rstrip("/").rpartition("/")[2][:1])):
         return files
     has_arrow = any(file.name.endswith(".arrow") for file in files)
-    shards = [
-        file
-        for file in files
-        for name in [file.name.rpartition("/")[2]]
-        if not (_BESIDE_SHARDS.fullmatch(name) or (has_arrow and _BESIDE_ARROW.fullmatch(name)))
-    ]
-    notes = [file.name for file in shards if is_folder and (found := format_of(file.name)) and found.layout == "text"]
-    if 0 < len(notes) < len(shards):
-        raise CorpusError(
-            f'"{shown}" holds both text files ({quoted(notes, 3)}) and others, so it is unclear which are data. '
-            "Use globs such as FOLDER/*.jsonl, or ignore some."
-        )
+    shards = [file for file in files if not is_sidecar(file.name, among_text=declared == "text", among_arrow=has_arrow)]
+    # Scripts that lie beside nothing were meant as data.
+    shards = shards or [file for file in files if not is_sidecar(file.name, among_text=True, among_arrow=has_arrow)]
+    layouts = {file.name: found.layout for file in shards if is_folder and (found := format_of(file.name, declared))}
+    # Text files may be notes on the others, and the others may have been unpacked from the archives.
+    for layout, kind in (("text", "text files"), ("tar", "archives")):
+        names = [name for name in layouts if layouts[name] == layout]
+        if 0 < len(names) < len(shards):
+            raise CorpusError(
+                f'"{shown}" holds both {kind} ({quoted(names, 3)}) and others, so it is unclear which are data. '
+                "Use globs such as FOLDER/*.jsonl, or ignore some."
+            )
     return shards
 
 

@@ -117,7 +117,7 @@ def test_the_output_folder_is_not_read_back_in(space, output):
         (["in/a.jsonl", "link.jsonl"], "link.jsonl is listed twice, first as in/a.jsonl"),
         ("spark/*.parquet", "spark/b.parquet is a folder, so this glob would leave its data out"),
         ("versions", "versions/v2/a.jsonl is listed twice, first as versions/current/a.jsonl"),
-        ("table/*", "table/a.csv: its ending names no format that can be read"),
+        ("table/*", "table/a.xlsx: its ending names no format that can be read"),
         ("in", 'holds both text files ("in/notes.txt") and others'),
         ("broken/*", "broken/a.jsonl: No such file or directory. Mend or remove this link."),
         ({"train": {"files": "in/*", "ignore": "*"}}, "every file is ignored"),
@@ -128,7 +128,7 @@ def test_the_output_folder_is_not_read_back_in(space, output):
     ],
 )
 def test_a_doubtful_listing_is_refused(space, splits, message):
-    touch(space, "in/a.jsonl", "in/notes.txt", "table/a.csv", "broken/b.jsonl")
+    touch(space, "in/a.jsonl", "in/notes.txt", "table/a.xlsx", "broken/b.jsonl")
     touch(space, "spark/a.parquet", "spark/b.parquet/part-0.parquet", "versions/v2/a.jsonl")
     os.symlink("v2", "versions/current")
     os.symlink("gone", "broken/a.jsonl")
