@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpus_assets.arrays import as_binary, from_numpy, offsets_of
-from corpus_assets.display import quoted
+from corpus_assets.display import counted, quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, checked_batch, no_text_field, skip_or_fail
 from corpus_assets.readers.columnar import parse_records
@@ -97,7 +97,7 @@ class _Table:
         if len(cells) < len(header) and self.line + sum(cell.count("\n") for cell in cells) == self._unended_line:
             raise damaged_file(self._where, "this file is truncated in the middle of a row")
         if len(cells) != len(header):
-            return f"line {self.line:,} has {len(cells):,} cells and the header has {len(header):,}"
+            return f"line {self.line:,} has {counted(len(cells), 'cell')} and the header has {len(header):,}"
         # Files joined with `cat` have a header at each seam. In a lone column, it may be a document.
         if len(header) > 1 and cells[1:] == header[1:] and header[0] in cells[0]:
             return f"line {self.line:,} repeats the header"

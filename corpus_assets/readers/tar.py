@@ -3,6 +3,7 @@
 import importlib
 import tarfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,49 +17,56 @@ from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally
 from corpus_assets.readers.options import ReadOptions
 from corpus_assets.readers.reading import refuse_textless
-from corpus_assets.sources.compressions import damaged_file, decompressed
+from corpus_assets.sources.compressions import damaged_file, decompressed, joined
 from corpus_assets.sources.files import LAYOUTS, MEMBER_ROWS, SourceFile, format_of
 from corpus_assets.sources.patterns import is_hidden_from
 from corpus_assets.sources.sidecars import is_sidecar
 
 # Each member's batch takes some kilobytes, however short its text.
 MOST_JOINED_BATCHES = 1000
+_READ_BYTES = 1 << 18
 
 
 def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
-    with decompressed(path, file.name, file.format.compression) as (stream, under):
+    with decompressed(path, file.name, file.format.compression) as (stream, under), _opened(stream, file) as archive:
         waiting: list[Batch] = []
         size = 0
-        for number, member, data in _data_members(stream, file):
+        for number, member, data in _data_members(archive, file):
             for batch in _batches(number, member, data, file, options):
                 waiting.append(batch)
                 size += batch.texts.get_total_buffer_size()
                 if size >= BATCH_BYTES or len(waiting) == MOST_JOINED_BATCHES:
-                    yield Chunk(partial(_joined, waiting), under.tell())
+                    yield Chunk(partial(_as_one, waiting), under.tell())
                     waiting, size = [], 0
+        _refuse_early_end(archive, file)
         if waiting:
-            yield Chunk(partial(_joined, waiting), file.size)
+            yield Chunk(partial(_as_one, waiting), file.size)
 
 
-def _data_members(stream: IO[bytes], file: SourceFile) -> Iterator[tuple[int, SourceFile, IO[bytes]]]:
-    declared = None if file.declared == "tar" else file.declared
-    first: SourceFile | None = None
+@contextmanager
+def _opened(stream: IO[bytes], file: SourceFile) -> Iterator[tarfile.TarFile]:
     try:
         with tarfile.open(fileobj=stream, mode="r|", encoding="utf-8", errors="backslashreplace") as archive:
-            for number, entry in enumerate(iter(archive.next, None)):
-                # It would keep every header.
-                archive.members.clear()  # type: ignore[attr-defined]
-                name = "/".join(part for part in entry.name.split("/") if part not in ("", ".", ".."))
-                if entry.isdir() or is_hidden_from("**", name) or is_sidecar(name, among_text=declared == "text"):
-                    continue
-                member = SourceFile(f"{file.name}/{name}", name, entry.size, declared=declared)
-                _refuse_doubtful(member, entry, first := first or member)
-                data = archive.extractfile(entry)
-                assert data
-                yield number, member, data
-            _refuse_early_end(archive, file)
+            yield archive
     except tarfile.TarError as error:
         raise damaged_file(file.name, f"this file is truncated, damaged or not a tar archive ({error})") from None
+
+
+def _data_members(archive: tarfile.TarFile, file: SourceFile) -> Iterator[tuple[int, SourceFile, IO[bytes]]]:
+    declared = None if file.declared == "tar" else file.declared
+    first: SourceFile | None = None
+    for number, entry in enumerate(iter(archive.next, None)):
+        # It would keep every header.
+        archive.members.clear()  # type: ignore[attr-defined]
+        name = "/".join(part for part in entry.name.split("/") if part not in ("", ".", ".."))
+        if entry.isdir() or is_hidden_from("**", name) or is_sidecar(name, among_text=declared == "text"):
+            continue
+        member = SourceFile(f"{file.name}/{name}", name, entry.size, declared=declared)
+        _refuse_doubtful(member, entry, first := first or member)
+        data = archive.extractfile(entry)
+        assert data
+        # Its own file object fails when asked whether it can seek.
+        yield number, member, joined(iter(partial(data.read, min(entry.size, _READ_BYTES)), b""))
 
 
 def _refuse_doubtful(member: SourceFile, entry: tarfile.TarInfo, first: SourceFile) -> None:
@@ -79,7 +87,7 @@ def _refuse_doubtful(member: SourceFile, entry: tarfile.TarInfo, first: SourceFi
 def _refuse_early_end(archive: tarfile.TarFile, file: SourceFile) -> None:
     """`tarfile` takes a missing or damaged header for the end. After the true end come zeros, and nothing else."""
     zeros = 0
-    while block := archive.fileobj.read(1 << 16):
+    while block := archive.fileobj.read(_READ_BYTES):
         if any(block):
             raise damaged_file(file.name, "this tar archive has a damaged header, or more after its end")
         zeros += len(block)
@@ -104,7 +112,7 @@ def _batches(
     refuse_textless(member, options, total)
 
 
-def _joined(batches: list[Batch]) -> list[Batch]:
+def _as_one(batches: list[Batch]) -> list[Batch]:
     if len(batches) == 1:
         return batches
     tally = Tally()

@@ -29,18 +29,24 @@ Stored = Path | IO[bytes]
 class _Joined(io.RawIOBase):
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks, self._rest = filter(None, blocks), memoryview(b"")
+        self._position = 0
 
     def readable(self) -> bool:
         return True
+
+    def tell(self) -> int:
+        return self._position
 
     def readinto(self, buffer: Any) -> int:
         block = self._rest or memoryview(next(self._blocks, b""))
         count = min(len(buffer), len(block))
         buffer[:count], self._rest = block[:count], block[count:]
+        self._position += count
         return count
 
 
 def joined(blocks: Iterator[bytes]) -> io.BufferedReader:
+    """The blocks as one stream."""
     return io.BufferedReader(_Joined(blocks))
 
 

@@ -161,3 +161,27 @@ def test_a_shards_key_survives_the_arrival_of_other_files(space):
     ]
     touch(space, "in/c/new.jsonl")
     assert space.tokenized() == ["in/c/new.jsonl"]
+
+
+def test_scripts_and_checksums_are_left_out_but_scripts_can_be_text(space):
+    touch(space, "in/a.jsonl", "in/a.jsonl.sha256", "in/MD5SUMS", "in/checksums.txt", "in/a.SUCCESS", "in/get.sh")
+    assert listed(space, "in") == listed(space, "in/*") == ["in/a.jsonl"]
+    touch(space, "code/a.py", "code/b.c", "code/SHA256SUMS")
+    space.configure("code/*.py")
+    assert "set format" in space.failure()
+    space.configure("code", format="text")
+    assert space.tokenized() == ["code/a.py", "code/b.c"]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["a.warc.wet.gz"], "this is a web archive"),
+        (["a.parquet.gz"], "Decompress it"),
+        (["a.tar", "a/0.jsonl"], 'holds both archives ("in/a.tar") and others'),
+    ],
+)
+def test_format_does_not_make_everything_data(space, names, message):
+    touch(space, *(f"in/{name}" for name in names))
+    space.configure("in", format="text")
+    assert message in space.failure()
