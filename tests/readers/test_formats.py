@@ -16,7 +16,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.readers import delimited, json_array, tar
 from corpus_assets.readers.batches import Tally
 from corpus_assets.readers.options import ReadOptions
-from corpus_assets.readers.reading import read_chunks, refuse_textless
+from corpus_assets.readers.reading import read_chunks, refuse_textless, split_file
 from corpus_assets.sources.files import SourceFile
 
 TEXTS = [' one, "two"; \u2028\u0085', "e\u0301\r\n\n\t😀 ]}\\", "NA", "007"]
@@ -219,6 +219,11 @@ def test_an_item_of_an_array_means_what_a_line_does(space):
 def test_an_endless_document_is_refused_at_the_limit(space, name, data):
     with pytest.raises(CorpusError, match="over the limit"):
         read(space.write(name, data), max_document_bytes=1000)
+
+
+def test_an_array_is_not_cut_into_ranges_of_lines(space):
+    path = space.write("a.json", ARRAY)
+    assert split_file(path, SourceFile("a.json", str(path), len(ARRAY)), 10, map) == []
 
 
 def test_a_list_as_text_is_pointed_to_the_text_key(space):
