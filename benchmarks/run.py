@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 import building
+import reading
 import scale
 from measuring import Row, remove
 from setting import Setting
@@ -14,6 +15,7 @@ from setting import Setting
 GROUPS = {
     "peers": ("Against other tools", building.peers),
     "formats": ("Input formats", building.formats),
+    "readers": ("Readers beside their libraries", reading.readers),
     "texts": ("Texts and tokenizers", building.texts),
     "reruns": ("Reruns", building.reruns),
     "after": ("After tokenizing", building.after_tokenizing),

@@ -16,7 +16,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
 from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT
-from corpus_assets.sources.files import scheme_of
+from corpus_assets.sources.files import LAYOUTS, scheme_of
 from corpus_assets.yaml_files import read_typed
 
 T = TypeVar("T")
@@ -59,8 +59,10 @@ Token = Annotated[pydantic.StrictInt | pydantic.StrictStr, BeforeValidator(_not_
 OneOrMore = BeforeValidator(_as_list)
 if TYPE_CHECKING:
     Export = str
+    Format = str
 else:
     Export = Literal[*EXPORTS]
+    Format = Literal[*LAYOUTS]
 
 
 class Section(pydantic.BaseModel):
@@ -159,6 +161,7 @@ class CorpusConfig(Section):
     text_field: Text = "text"
     id_field: Text = "id"
     source_field: Text = "source"
+    format: Format | None = None
     separator: Text | None = None
     keep_empty: bool = False
     on_bad_record: Literal["fail", "skip"] = "fail"

@@ -103,8 +103,8 @@ def _sample(path: Path, *, thorough: bool) -> Iterator[tuple[tuple[str, str], di
 def _compare(
     folder: Path, manifest: Manifest, split: str, source: Source, path: Path, rows: dict[int, tuple[int, bool]]
 ) -> str | None:
-    file = SourceFile(source["file"], str(path), source["bytes"])
     recipe = manifest["mixed_recipes"].get(source["corpus"], manifest["recipe"])
+    file = SourceFile(source["file"], str(path), source["bytes"], declared=recipe.get("format"))
     options = ReadOptions(
         recipe["text_field"],
         skip_bad_records=True,

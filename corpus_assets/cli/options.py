@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.files import scheme_of
+from corpus_assets.sources.files import LAYOUTS, scheme_of
 
 if TYPE_CHECKING:
     from corpus_assets.config import TokenizerSetting
@@ -47,6 +47,7 @@ def add_config(parser: ArgumentParser) -> None:
 
 
 def add_separator(parser: ArgumentParser) -> None:
+    parser.add_argument("--format", choices=LAYOUTS, help="of the files whose ending does not say")
     parser.add_argument(
         "--separator", metavar="LINE", help="what parts the documents of a text file; also blank_line, line or none"
     )

@@ -101,7 +101,9 @@ class Project:
                 if options.files:
                     with self.naming(f"{name}.splits.{split}.files"):
                         globs = [(entry.glob, entry.source) for entry in options.files]
-                        files[split] = list_files(globs, options.ignore, self.config.folder, self.config.output, pins)
+                        files[split] = list_files(
+                            globs, options.ignore, self.config.folder, self.config.output, pins, config.format
+                        )
             with self.naming(f"{name}.splits"):
                 refuse_shared_files(files)
             with self.naming(f"{name}.tokenizer"):

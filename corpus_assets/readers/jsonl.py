@@ -12,7 +12,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
@@ -24,11 +24,11 @@ import pyarrow.json
 from numpy.typing import NDArray
 
 from corpus_assets.arrays import is_utf8, null_rows
-from corpus_assets.errors import CorpusError
+from corpus_assets.readers import json_array
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Part, Tally, as_label, skip_or_fail
 from corpus_assets.readers.options import ReadOptions, too_large
-from corpus_assets.readers.text_checks import refuse_hole, refuse_other_than_text
-from corpus_assets.sources.compressions import damaged_file, decompressed
+from corpus_assets.readers.text_checks import indented_json, refuse_hole, refuse_other_than_text
+from corpus_assets.sources.compressions import Stored, damaged_file, decompressed
 from corpus_assets.sources.files import SourceFile
 
 # JSONL has no row group to hold beside the batch, so it can afford larger ones, and they are measurably quicker.
@@ -63,14 +63,17 @@ class _BadRecord(Exception):
     pass
 
 
-def chunks(path: Path, file: SourceFile, options: ReadOptions, part: Part | None = None) -> Iterator[Chunk]:
+def chunks(path: Stored, file: SourceFile, options: ReadOptions, part: Part | None = None) -> Iterator[Chunk]:
     start, stop, first_row = part or (0, sys.maxsize, 0)
     with decompressed(path, file.name, file.format.compression) as (stream, under):
         if start:
             stream.seek(start)
+        elif json_array.is_array(stream):
+            file = replace(file, is_array=True)
+            stream = json_array.as_lines(stream, file, options)
         while len(data := _whole_lines(stream, stop - start, options.max_document_bytes + 1)):
             start += len(data)
-            if first_row == 0:
+            if first_row == 0 and not file.is_array:
                 _refuse_other_than_jsonl(file.name, data[:4096].tobytes())
             ends = _newlines(data)
             block = _Block(file, data, first_row, ends if data[-1] == ord("\n") else np.append(ends, len(data)))
@@ -84,6 +87,8 @@ def stretches(path: Path, file: SourceFile, part_bytes: int) -> list[tuple[int, 
     """Ranges of bytes that hold whole lines, each with a way to count them."""
     edges = [0]
     with path.open("rb") as stream:
+        if json_array.is_array(stream):
+            return []
         while stream.seek(edges[-1] + part_bytes) < file.size:
             while (line := stream.readline(BLOCK_BYTES)) and not line.endswith(b"\n"):
                 pass
@@ -121,10 +126,8 @@ def _newlines(data: NDArray[np.uint8]) -> NDArray[np.int64]:
 def _refuse_other_than_jsonl(name: str, start: bytes) -> None:
     refuse_other_than_text(name, start)
     start = start.removeprefix(codecs.BOM_UTF8).lstrip()
-    if re.match(rb'\[\s*([{"\]]|$)', start):
-        raise CorpusError(f"{name}, line 1: this is a JSON array, not one object per line. Convert it: jq -c '.[]'")
     if start.startswith((b"{\n", b"{\r")):
-        raise CorpusError(f"{name}, line 1: this JSON is indented, not one object per line. Convert it: jq -c .")
+        raise indented_json(name)
 
 
 def _parse(block: _Block, options: ReadOptions) -> list[Batch]:
@@ -261,7 +264,7 @@ def _record(line: bytes, options: ReadOptions) -> dict[str, Any]:
             bare = " (lines must end in LF or CRLF, not CR alone)" if error.doc[error.pos - 1] == "\r" else ""
             raise _BadRecord(f"two objects on one line{bare}") from None
         if not error.doc.lstrip().startswith("{") and any(mark in error.doc for mark in ",;\t"):
-            raise _BadRecord("this is not a JSON object; if the file is a CSV, convert it to JSONL") from None
+            raise _BadRecord("this is not a JSON object; if the file is a CSV, end its name with .csv") from None
         raise _BadRecord(
             f"this is not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno:,})"
         ) from None

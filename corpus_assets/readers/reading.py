@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from corpus_assets.arrays import strings
 from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import Batch, Chunk, Part, Tally, no_text_field
-from corpus_assets.readers.options import ReadOptions
+from corpus_assets.readers.options import ReadOptions, unreadable
 from corpus_assets.sources.files import LAYOUTS, SourceFile
 
 _LFS_POINTER = b"version https://git-lfs."
@@ -68,4 +68,4 @@ def refuse_textless(file: SourceFile, options: ReadOptions, tally: Tally) -> Non
     if bad < tally.rows:
         raise no_text_field(file.name, options, tally.fields)
     if file.format.layout != "text" or tally.rows > 1:
-        raise CorpusError(f"{file.name}: no record can be read. In the first, {tally.bad_records[0][1]}.")
+        raise unreadable(file.name, tally.bad_records[0][1])

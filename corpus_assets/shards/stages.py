@@ -55,7 +55,8 @@ class Tokenize(Stage[ShardFacts]):
         markers = encoding.markers.before, encoding.markers.after
         common = key_of(self.version, encoding.tokenizer.hash, markers, reading.fields, encoding.keep_empty)
         optional = {
-            "separator": reading.separator if file.format.layout == "text" else None,
+            "separator": reading.separator if file.format.layout in ("text", "tar") else None,
+            "members": file.declared if file.format.layout == "tar" else None,
             "id": file.folder_value(reading.id_field),
             "label": file.folder_value(reading.source_field),
         }

@@ -24,6 +24,8 @@ FLAGS = {
     "on_bad_record": "--on-bad-record",
     "max_document_bytes": "--max-document-bytes",
     "separator": "--separator",
+    "format": "--format",
+    "ignore": "--ignore",
 }
 
 
@@ -54,9 +56,8 @@ def run(arguments: Namespace) -> None:
 
         read_counts_file(arguments.output_file)
     names = list(dict.fromkeys(arguments.tokenizer))
-    files = list_files(
-        [(glob, None) for glob in arguments.files if glob], arguments.ignore, Path.cwd(), None, fresh_pins()
-    )
+    globs = [(glob, None) for glob in arguments.files if glob]
+    files = list_files(globs, arguments.ignore, Path.cwd(), None, fresh_pins(), arguments.format)
     options = ReadOptions(
         text_field=arguments.text_field,
         source_field=arguments.source_field or "source",

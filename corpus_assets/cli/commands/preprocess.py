@@ -34,6 +34,8 @@ FLAGS = {
     "on_bad_record": "--on-bad-record",
     "max_document_bytes": "max_document_bytes in a config for `build`",
     "separator": "--separator",
+    "format": "--format",
+    "ignore": "a narrower --input",
     "eod_token": "--eod-token",
     "eod: none": "no --append-eod",
 }
@@ -90,6 +92,7 @@ def run(arguments: Namespace) -> None:
         # Megatron leaves out a text that has no ids, and with a template even an empty one has some.
         "keep_empty": adds_template,
         "on_bad_record": arguments.on_bad_record,
+        "format": arguments.format,
         "separator": arguments.separator or None,
         "keep_raw": False,
         "splits": {"input": {"files": arguments.input, "max_documents": arguments.count}},

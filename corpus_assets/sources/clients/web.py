@@ -59,7 +59,7 @@ def list_url(pattern: str, revision: str | None) -> Listing:
 def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
     # A server that gave no tag may be compressing as it sends, and then offsets mean nothing.
     is_tagged = str(file.content).startswith("etag:")
-    with _opened(file.name, file.location, start if is_tagged else 0) as (reply, tags):
+    with _opened(file.name, file.location, start if is_tagged else 0, file.declared) as (reply, tags):
         if "ETag" in tags:
             refuse_other_version(file, *tags.values())
         yield reply
@@ -72,9 +72,9 @@ def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
 
 
 @contextmanager
-def _opened(name: str, url: str, start: int) -> Iterator[tuple[Reply, dict[str, str]]]:
+def _opened(name: str, url: str, start: int, declared: str | None = None) -> Iterator[tuple[Reply, dict[str, str]]]:
     """The download, and its own ETag and date."""
-    layout, compression = format_of(name) or (None, None)
+    layout, compression = format_of(name, declared) or (None, None)
     # A server may call the gzip of a .gz file an encoding. Any other encoding is not part of the file.
     keeps_gzip = compression == "gzip"
     # A compressed reply would have another ETag.
