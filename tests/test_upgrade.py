@@ -5,7 +5,10 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from corpus_assets.splits.saving import load
 
 UNAFFECTED = ("web", "shuffled", "mixed")
 
@@ -35,12 +38,22 @@ def test_old_builds_pass_verify_and_sample(space, released):
 
 
 @pytest.mark.parametrize("corpus", UNAFFECTED)
-def test_nothing_is_tokenized_again_and_the_bytes_are_the_same(space, released, corpus):
+def test_nothing_is_tokenized_again_and_only_a_shuffle_gives_other_bytes(space, released, corpus):
     before = token_files(released[corpus])
     assert space.status(corpus)["to_build"] == []
     assert space.tokenized(corpus) == []
-    assert token_files(space.folder / "data" / corpus / "latest") == before == token_files(released[corpus])
+    assert token_files(released[corpus]) == before
+    assert (token_files(space.folder / "data" / corpus / "latest") == before) == (corpus == "web")
     space.cli("verify", corpus)
+
+
+def test_a_stored_mixture_is_read_as_numpy_reads_it(space, released):
+    old = [*space.store.glob("selections/*/selection.npz")]
+    shards = [*space.build("mixed").plan.selections["train"].shards]
+    (path,) = (path for path in old if len(np.load(path)["pieces"]) == len(shards))
+    documents = load(path, shards)
+    assert np.concatenate([*documents.order_runs()]).tolist() == np.load(path)["order"].tolist()
+    assert np.concatenate([*documents.size_runs()]).tolist() == np.load(path)["sizes"].tolist()
 
 
 def test_every_key_and_the_builds_id_are_those_of_the_release(space, released):

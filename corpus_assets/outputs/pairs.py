@@ -1,6 +1,5 @@
 """Writes a pair, looking at every token on the way."""
 
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +16,8 @@ from corpus_assets.hashing import labelled
 from corpus_assets.outputs.sections import read_back, write_sections
 from corpus_assets.shards.encoding import Encoding
 from corpus_assets.shards.shard import TOKENS
-from corpus_assets.splits.documents import Documents, InOrder, Section
+from corpus_assets.splits.documents import Documents, InOrder
+from corpus_assets.splits.sections import Section, with_firsts
 from corpus_assets.store.stage import Draft
 from corpus_assets.workers.pool import Pool
 
@@ -26,8 +26,7 @@ def write_pair(pool: Pool, pair: Documents, sections: Sequence[Section], encodin
     prefix = draft.folder / PAIR
     path = bin_path(prefix)
     write_index(idx_path(prefix), encoding.dtype, pair.documents, pair.size_runs())
-    firsts = itertools.accumulate((section.documents for section in sections), initial=0)
-    calls = [(section, encoding, first) for section, first in zip(sections, firsts, strict=False)]
+    calls = [(section, encoding, first) for section, first in with_firsts(sections)]
     whole, piece = Inspection(encoding.markers, encoding.tokenizer.eod_id), pair.pieces[0]
     is_whole = piece.mask is None and piece.cut is None and piece.shard.parts == 1
     if isinstance(pair, InOrder) and len(pair.pieces) == 1 and is_whole:

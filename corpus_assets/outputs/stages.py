@@ -16,7 +16,8 @@ from corpus_assets.store.stage import Draft, Stage
 from corpus_assets.workers.pool import Pool
 
 if TYPE_CHECKING:
-    from corpus_assets.splits.documents import Documents, Section
+    from corpus_assets.splits.documents import Documents
+    from corpus_assets.splits.sections import Section
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,14 @@ class Pair(Stage[PairFacts]):
     @contextmanager
     def together(cls, pool: Pool, stages: Sequence[Self]) -> Iterator[Sequence[Self]]:
         """One pass over the shards reorders the documents for all of a split's pairs."""
+        from corpus_assets.splits.scratch import open_scratch
+
         selection = stages[0].selection
         documents = selection.load()
         pairs: Sequence[Documents] = documents.pairs(selection.options.max_file_tokens)
         pool.progress.expect("merge", sum(pairs[stage.number].tokens for stage in stages) * selection.encoding.width)
-        with documents.sections_of(pairs, pool) as sections:
+        with open_scratch(pool, selection.store) as scratch:
+            sections = documents.sections_by_pair(scratch, selection.options.max_file_tokens)
             yield [replace(stage, contents=(pairs[stage.number], sections[stage.number])) for stage in stages]
 
     def make(self, pool: Pool, draft: Draft) -> PairFacts:

@@ -9,23 +9,26 @@ from corpus_assets.formats.manifest import Lengths
 from corpus_assets.reports.labels import LabelTotals
 from corpus_assets.reports.lengths import LengthCounts, snapshot_points
 from corpus_assets.reports.plots import draw_plots
+from corpus_assets.splits.scratch import open_scratch
+from corpus_assets.splits.sections import Section, with_firsts
 from corpus_assets.splits.selection import Selection
 from corpus_assets.workers.pool import Pool
+
+COLUMNS = ("source", "text_bytes")
 
 
 def describe_split(pool: Pool, selection: Selection, folder: Path) -> Lengths:
     totals, counts = LabelTotals(), LengthCounts()
     points = snapshot_points(selection.documents, selection.config.snapshot_every)
     snapshots: list[LengthCounts] = []
-    for batch in selection.load().batches(["source", "text_bytes"]):
-        pool.check()
-        totals.add(batch["source"], to_numpy(batch["size"]), to_numpy(batch["text_bytes"]))
-        seen = counts.documents
-        inside = [point - seen for point in points if seen < point <= seen + len(batch)]
-        for number, lengths in enumerate(np.split(to_numpy(batch["length"]), inside)):
-            counts += LengthCounts.of(lengths)
-            if number < len(inside):
-                snapshots.append(counts)
+    with open_scratch(pool, selection.store) as scratch:
+        sections = with_firsts(selection.load().sections(scratch, COLUMNS))
+        for labels, parts in scratch.each(_count, ((*placed, points, totals.blank()) for placed in sections)):
+            totals.update(labels)
+            for part in parts:
+                counts += part
+                if counts.documents in points:
+                    snapshots.append(counts)
     draw_plots(f"{selection.corpus}/{selection.split}", counts, snapshots, folder)
     facts = totals.facts()
     return {
@@ -34,3 +37,13 @@ def describe_split(pool: Pool, selection: Selection, folder: Path) -> Lengths:
         "contexts": counts.contexts(facts["tokens"]),
         "snapshots": [{"documents": s.documents, "length_percentiles": s.percentiles()} for s in snapshots],
     }
+
+
+def _count(section: Section, first: int, points: range, totals: LabelTotals) -> tuple[LabelTotals, list[LengthCounts]]:
+    """The lengths are counted apart between snapshots."""
+    lengths = []
+    for batch in section.batches(COLUMNS):
+        totals.add(batch["source"], to_numpy(batch["size"]), to_numpy(batch["text_bytes"]))
+        lengths.append(to_numpy(batch["length"]))
+    inside = [point - first for point in points if first < point < first + section.documents]
+    return totals, [LengthCounts.of(part) for part in np.split(np.concatenate(lengths), inside)]

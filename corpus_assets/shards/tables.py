@@ -94,23 +94,20 @@ class Piece:
     def emptied(self) -> "Piece":
         return replace(self, documents=0, tokens=0, mask=b"", cut=None)
 
-    def parts(self, most_tokens: int) -> Iterator["Piece"]:
+    def parts(self, most_documents: int, most_tokens: int) -> list["Piece"]:
         """Cuts it between the batches of its table, so that jobs can read the parts side by side."""
-        if self.tokens <= most_tokens:
-            yield self
-            return
-        documents, tokens = self.documents, self.tokens
+        parts, documents, tokens = [], self.documents, self.tokens
         part = replace(self, documents=0, tokens=0, cut=None)
         for start, _, sizes, keep, _ in self._stored(()):
-            if part.tokens >= most_tokens and part.documents < documents:
-                yield part
+            if (part.documents >= most_documents or part.tokens >= most_tokens) and part.documents < documents:
+                parts.append(part)
                 documents, tokens = documents - part.documents, tokens - part.tokens
                 part = replace(part, documents=0, tokens=0, start=start)
             kept = sizes if keep is None else sizes[keep]
             part = replace(
                 part, documents=part.documents + len(kept), tokens=part.tokens + int(kept.sum(dtype=np.int64))
             )
-        yield replace(part, documents=documents, tokens=tokens, cut=self.cut)
+        return [*parts, replace(part, documents=documents, tokens=tokens, cut=self.cut)]
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """Each has "length", "size" (with markers), "truncated", and `columns`: of SCHEMA's, "shard" and "tokens"."""

@@ -1,203 +1,192 @@
 """A split's documents in their final order. The histogram, the merge and origins all read one of these."""
 
+import bisect
+import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
+import xxhash
 
-from corpus_assets.arrays import Array, Mask, offsets_of, spans, to_numpy
-from corpus_assets.hashing import hash_bytes, key_of
-from corpus_assets.shards.shard import TokenizedShard
+from corpus_assets.arrays import Array, Mask, offsets_of, to_numpy
+from corpus_assets.hashing import hash_bytes, key_of, labelled
 from corpus_assets.shards.tables import Piece, batches_of
-from corpus_assets.splits import reorder
-from corpus_assets.store.store import Store
-from corpus_assets.workers.pool import Pool
+from corpus_assets.splits.reorder import gather
+from corpus_assets.splits.runs import Run
+from corpus_assets.splits.scratch import Scratch
+from corpus_assets.splits.sections import Section, stored_sections, with_firsts
 
 # A job of this many tokens is long enough to hide its overhead, and short enough to be held in memory.
 SECTION_TOKENS = 8_000_000
-# Each job that reorders writes a file, and each bucket reads from them all.
-SPILLED_TOKENS = 128_000_000
-MOST_SECTION_PIECES = 512
 
-
-class Section(Protocol):
-    """Consecutive documents that one job can read by itself."""
-
-    @property
-    def tokens(self) -> int: ...
-
-    @property
-    def documents(self) -> int: ...
-
-    def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]: ...
+Part = TypeVar("Part", Piece, Run)
 
 
 @dataclass(frozen=True)
-class InOrder:
-    pieces: Sequence[Piece]
+class _Documents(ABC, Generic[Part]):
+    parts: Sequence[Part]
 
     @property
     def documents(self) -> int:
-        return sum(piece.documents for piece in self.pieces)
+        return sum(part.documents for part in self.parts)
 
     @property
     def tokens(self) -> int:
-        return sum(piece.tokens for piece in self.pieces)
+        return sum(part.tokens for part in self.parts)
 
-    def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return batches_of(self.pieces, columns)
+    @abstractmethod
+    def sections(self, scratch: Scratch, columns: Sequence[str]) -> Sequence[Section]:
+        """For jobs that read `columns`. They last as long as `scratch`."""
 
-    def sizes(self) -> NDArray[np.int32]:
-        sizes, filled = np.empty(self.documents, np.int32), 0
-        for piece in self.pieces:
-            sizes[filled : filled + piece.documents] = piece.sizes()
-            filled += piece.documents
-        return sizes
+    def keeping(self, scratch: Scratch, masks: Iterator[Mask]) -> Self:
+        """`masks` say of each document whether it stays, in runs of any length."""
+        changed = []
 
-    def size_runs(self) -> Iterator[Array]:
-        return (to_numpy(batch["size"]) for batch in self.batches(()))
+        def calls() -> Iterator[tuple[Part, Array, Path]]:
+            left = np.zeros(0, bool)
+            for number, part in enumerate(self.parts):
+                held, count = [left], len(left)
+                while count < part.documents:
+                    held.append(next(masks))
+                    count += len(held[-1])
+                keep, left = np.split(np.concatenate(held) if held[1:] else left, [part.documents])
+                if not keep.all():
+                    changed.append(number)
+                    yield part, np.packbits(keep), scratch.path()
 
-    def keeping(self, runs: Iterator[Mask]) -> "InOrder":
-        pieces, left = [], np.zeros(0, bool)
-        for piece in self.pieces:
-            parts, count = [left], len(left)
-            while count < piece.documents:
-                parts.append(next(runs))
-                count += len(parts[-1])
-            keep, left = np.split(np.concatenate(parts) if parts[1:] else left, [piece.documents])
-            pieces.append(piece if keep.all() else piece.keeping(keep, piece.sizes()))
-        return InOrder(pieces)
+        parts = [*self.parts]
+        for count, part in enumerate(scratch.each(_kept, calls())):
+            parts[changed[count]] = part
+        return replace(self, parts=parts)
 
-    def uncut(self) -> "InOrder":
-        return InOrder([piece.uncut() for piece in self.pieces])
+    def capped(self, documents: int | None = None, tokens: int | None = None, *, cuts: bool = True) -> Self:
+        """Up to this many documents, or to the one that holds token number `tokens`, which it `cuts` there."""
+        documents, tokens = (1 << 62 if most is None else most for most in (documents, tokens))
+        for number, part in enumerate(self.parts):
+            if part.documents >= documents or part.tokens >= tokens:
+                sizes = part.sizes()
+                last = part.slice(0, min(documents, int(np.searchsorted(offsets_of(sizes), tokens))), sizes)
+                if cuts and last.tokens > tokens:
+                    last = replace(last, tokens=tokens, cut=int(sizes[last.documents - 1]) - (last.tokens - tokens))
+                return replace(
+                    self, parts=[*self.parts[:number], last, *(p.emptied() for p in self.parts[number + 1 :])]
+                )
+            documents, tokens = documents - part.documents, tokens - part.tokens
+        return self
 
-    def pairs(self, most_tokens: int | None) -> list["InOrder"]:
+    def pairs(self, most_tokens: int | None) -> list[Self]:
         """Each is filled before the next is begun, so documents added at the end change only the last."""
-        pairs: list[list[Piece]] = [[]]
+        pairs: list[list[Part]] = [[]]
         room = most_tokens = most_tokens or self.tokens
-        for piece in self.pieces:
-            if piece.tokens <= room:
-                pairs[-1] += [piece] if piece.documents else []
-                room -= piece.tokens
+        for part in self.parts:
+            if part.tokens <= room:
+                pairs[-1] += [part] if part.documents else []
+                room -= part.tokens
                 continue
-            sizes = piece.sizes()
+            sizes = part.sizes()
             offsets, start = offsets_of(sizes), 0
-            while start < piece.documents:
+            while start < part.documents:
                 stop = int(np.searchsorted(offsets, offsets[start] + room, "right")) - 1
                 if stop <= start and pairs[-1]:
                     pairs.append([])
                     room = most_tokens
                     continue
                 stop = max(stop, start + 1)
-                pairs[-1].append(piece.slice(start, stop, sizes))
+                pairs[-1].append(part.slice(start, stop, sizes))
                 room, start = room - pairs[-1][-1].tokens, stop
-        return [InOrder(pieces) for pieces in pairs]
+        return [replace(self, parts=parts) for parts in pairs]
 
-    def key(self) -> str:
-        return key_of([(p.shard.result.key, p.mask and hash_bytes(p.mask), p.cut) for p in self.pieces if p.documents])
-
-    def sections(self, tokens: int) -> list["InOrder"]:
-        parts = [part for piece in self.pieces for part in piece.parts(tokens)]
-        # Counting each as a minimum keeps the sections of tiny shards from growing too many.
-        weights = np.array([max(part.tokens, tokens // MOST_SECTION_PIECES) for part in parts])
-        return [InOrder(parts[start:stop]) for start, stop in spans(weights, tokens)]
-
-    @contextmanager
-    def sections_of(self, pairs: Sequence["Documents"], pool: Pool) -> Iterator[Sequence[Sequence[Section]]]:
-        yield [InOrder(pair.pieces).sections(SECTION_TOKENS) for pair in pairs]
+    def _part_with(self, place: int) -> tuple[Part, int]:
+        """Also returns the place within it."""
+        part, first = next((part, first) for part, first in with_firsts(self.parts) if place < first + part.documents)
+        return part, place - first
 
 
 @dataclass(frozen=True)
-class Reordered:
-    pieces: Sequence[Piece]
-    order: NDArray[np.uint32]
-    """For each place in the split, a document of `pieces`. In a mixture one may come several times."""
-    final_sizes: NDArray[np.int32]
-    """For each place, the document's size after any cut."""
-    store: Store
-
+class InOrder(_Documents[Piece]):
     @property
-    def documents(self) -> int:
-        return len(self.order)
+    def pieces(self) -> Sequence[Piece]:
+        return self.parts
 
-    @property
-    def tokens(self) -> int:
-        return int(self.final_sizes.sum(dtype=np.int64))
+    def sections(self, scratch: Scratch, columns: Sequence[str]) -> Sequence[Section]:
+        return stored_sections(scratch, self.parts, SECTION_TOKENS if "tokens" in columns else None)
 
-    def sizes(self) -> NDArray[np.int32]:
-        return self.final_sizes
-
-    def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        if not self.documents:
-            return
-        with self._spilled(columns, [self.documents], None) as (sections,):
-            for section in sections:
-                yield from section.batches(columns)
+    def sections_by_pair(self, scratch: Scratch, most_tokens: int | None) -> list[Sequence[Section]]:
+        return [pair.sections(scratch, ["tokens"]) for pair in self.pairs(most_tokens)]
 
     def size_runs(self) -> Iterator[Array]:
-        return iter(np.array_split(self.final_sizes, self.documents // 2**20 + 1))
+        return (to_numpy(batch["size"]) for batch in batches_of(self.parts, ()))
 
-    def keeping(self, runs: Iterator[Mask]) -> "Reordered":
-        keep = np.concatenate([np.zeros(0, bool), *runs])
-        return Reordered(self.pieces, self.order[keep], self.final_sizes[keep], self.store)
+    def look_up(self, place: int) -> dict[str, Any]:
+        """One document's "shard", "row" and "size"."""
+        piece, place = self._part_with(place)
+        for batch in piece.batches(["shard", "row"]):
+            if place < len(batch):
+                break
+            place -= len(batch)
+        return {name: batch[name][place].as_py() for name in ("shard", "row", "size")}
 
-    def uncut(self) -> "Reordered":
-        whole = InOrder(self.pieces).uncut()
-        return Reordered(whole.pieces, self.order, whole.sizes()[self.order], self.store)
-
-    def pairs(self, most_tokens: int | None) -> list["Reordered"]:
-        cuts = spans(self.final_sizes, most_tokens) if most_tokens else [(0, self.documents)]
-        return [Reordered(self.pieces, self.order[a:b], self.final_sizes[a:b], self.store) for a, b in cuts]
+    def uncut(self) -> "InOrder":
+        return InOrder([piece.uncut() for piece in self.parts])
 
     def key(self) -> str:
-        return key_of(InOrder(self.pieces).key(), hash_bytes(self.order.data), hash_bytes(self.final_sizes.data))
+        return key_of([(p.shard.result.key, p.mask and hash_bytes(p.mask), p.cut) for p in self.parts if p.documents])
 
-    def sections_of(
-        self, pairs: Sequence["Documents"], pool: Pool
-    ) -> AbstractContextManager[Sequence[Sequence[Section]]]:
-        return self._spilled(["tokens"], [pair.documents for pair in pairs], pool)
 
-    @contextmanager
-    def _spilled(
-        self, columns: Sequence[str], counts: list[int], pool: Pool | None
-    ) -> Iterator[list[list[reorder.Bucket]]]:
-        """Sorts the documents onto the disk. Yields the sections for each run of `counts` documents."""
-        with self.store.scratch() as folder:
-            groups = [section.pieces for section in InOrder(self.pieces).sections(SPILLED_TOKENS)]
-            yield reorder.spill(groups, self.order, self.final_sizes, counts, columns, folder, pool)
+@dataclass(frozen=True)
+class Reordered(_Documents[Run]):
+    pieces: Sequence[Piece]
+    """Whose documents the runs name, by number. In a mixture one may come several times."""
+
+    def sections(self, scratch: Scratch, columns: Sequence[str]) -> Sequence[Section]:
+        return gather(scratch, self.pieces, self.parts, columns)
+
+    def sections_by_pair(self, scratch: Scratch, most_tokens: int | None) -> list[Sequence[Section]]:
+        """One pass over the shards serves all the pairs."""
+        pairs = self.pairs(most_tokens)
+        sections = gather(scratch, self.pieces, [run for pair in pairs for run in pair.parts], ["tokens"])
+        firsts = [section.first for section in sections]
+        starts = [bisect.bisect_left(firsts, first) for _, first in with_firsts(pairs)]
+        return [sections[start:stop] for start, stop in itertools.pairwise([*starts, len(sections)])]
+
+    def size_runs(self) -> Iterator[Array]:
+        return (run.sizes() for run in self.parts)
+
+    def order_runs(self) -> Iterator[Array]:
+        dtype = self.order_dtype
+        return (run.order().astype(dtype) for run in self.parts)
+
+    @property
+    def order_dtype(self) -> str:
+        return "<u4" if InOrder(self.pieces).documents <= 2**32 else "<i8"
+
+    def look_up(self, place: int) -> dict[str, Any]:
+        run, place = self._part_with(place)
+        return InOrder(self.pieces).look_up(int(run.order()[place])) | {"size": int(run.sizes()[place])}
+
+    def uncut(self) -> "Reordered":
+        """Where documents end with a marker, only the last can have been cut."""
+        *runs, last = (run for run in self.parts if run.documents)
+        size = InOrder(self.pieces).look_up(int(last.order()[-1]))["size"]
+        last = replace(last, cut=size, tokens=last.tokens + size - int(last.sizes()[-1]))
+        return replace(self, parts=[*runs, last])
+
+    def key(self) -> str:
+        hashers = xxhash.xxh3_128(), xxhash.xxh3_128()
+        for hasher, arrays in zip(hashers, (self.order_runs(), self.size_runs()), strict=True):
+            for array in arrays:
+                hasher.update(array.data)
+        return key_of(InOrder(self.pieces).key(), *map(labelled, hashers))
 
 
 Documents = InOrder | Reordered
 
 
-def save(documents: Documents, path: Path) -> None:
-    pieces = documents.pieces
-    arrays: dict[str, Any] = {
-        "pieces": np.array(
-            [
-                (p.documents, p.tokens, -1 if p.mask is None else len(p.mask), -1 if p.cut is None else p.cut)
-                for p in pieces
-            ],
-            np.int64,
-        ),
-        "masks": np.frombuffer(b"".join(piece.mask or b"" for piece in pieces), np.uint8),
-    }
-    if isinstance(documents, Reordered):
-        arrays |= {"order": documents.order, "sizes": documents.final_sizes}
-    np.savez(path, **arrays)
-
-
-def load(path: Path, shards: Sequence[TokenizedShard], store: Store) -> Documents:
-    with np.load(path) as arrays:
-        masks, used, pieces = arrays["masks"].tobytes(), 0, []
-        for number, (shard, row) in enumerate(zip(shards, arrays["pieces"].tolist(), strict=True)):
-            documents, tokens, mask_size, cut = row
-            mask = None if mask_size < 0 else masks[used : used + mask_size]
-            used += len(mask or b"")
-            pieces.append(Piece(number, shard, documents, tokens, mask, None if cut < 0 else cut))
-        return Reordered(pieces, arrays["order"], arrays["sizes"], store) if "order" in arrays else InOrder(pieces)
+def _kept(part: Part, bits: Array, path: Path) -> Part:
+    keep = np.unpackbits(bits, count=part.documents).view(bool)
+    if isinstance(part, Run):
+        return part.keeping(keep, path)
+    return part.keeping(keep, part.sizes())

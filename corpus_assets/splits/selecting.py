@@ -9,26 +9,28 @@ from corpus_assets.shards.tables import Piece
 from corpus_assets.splits.criteria import Criteria
 from corpus_assets.splits.documents import Documents, InOrder
 from corpus_assets.splits.mix import mix
-from corpus_assets.splits.ordering import shuffled_and_capped
+from corpus_assets.splits.ordering import shuffled
 from corpus_assets.splits.rules import RULES, apply_rules
-from corpus_assets.store.store import Store
+from corpus_assets.splits.scratch import Scratch
 
 
 def select(
+    scratch: Scratch,
     criteria: Criteria,
+    seed: int | None,
     shards: Sequence[TokenizedShard],
     sources: Sequence[Documents],
     excluded: Sequence[Documents],
-    store: Store,
 ) -> tuple[Documents, dict[str, int], list[Drawn]]:
     """Also returns the drops by reason, and what a mixture drew from each source."""
-    rules = [rule for rule in (kind(criteria, excluded) for kind in RULES) if rule.applies()]
-    dropped = Counter[str]()
+    rules = [rule for rule in (kind(scratch, criteria, excluded) for kind in RULES) if rule.applies()]
+    options, dropped = criteria.options, Counter[str]()
     if sources:
-        mixed, drawn = mix(criteria.options, sources, rules, dropped, store)
+        mixed, drawn = mix(scratch, options, seed, sources, rules, dropped)
         return mixed, dict(+dropped), drawn
-    kept = apply_rules(rules, InOrder([Piece.whole(number, shard) for number, shard in enumerate(shards)]), dropped)
-    rules.clear()
-    documents = shuffled_and_capped(kept, criteria, store)
+    kept = apply_rules(scratch, rules, InOrder([Piece.whole(*numbered) for numbered in enumerate(shards)]), dropped)
+    if seed is not None:
+        kept = shuffled(scratch, kept, seed, is_distinct=options.dedup)
+    documents = kept.capped(options.max_documents, options.max_tokens)
     dropped["past_cap"] = kept.documents - documents.documents
     return documents, dict(+dropped), []

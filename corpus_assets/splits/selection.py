@@ -31,6 +31,8 @@ class SelectionFacts(TypedDict):
     pairs: list[str]
     """For each pair, a hash that follows from its documents alone."""
     mixture: NotRequired[list[Drawn]]
+    level: NotRequired[int]
+    """Of a mixture: how many shuffled mixtures its documents have been through, at most."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,9 @@ class Selection:
 
     @cached_property
     def _documents(self) -> "Documents":
-        from corpus_assets.splits.documents import load
+        from corpus_assets.splits.saving import load
 
-        return load(self.result.checked(SELECTION), self.shards, self.store)
+        return load(self.result.checked(SELECTION), self.shards)
 
 
 @dataclass(frozen=True)
@@ -103,21 +105,30 @@ class Select(Stage[SelectionFacts]):
             sorted(other.result.key for other in self.excluded),
             [(source.result.key, part.weight, part.max_epochs) for source, part in ingredients],
             *(["whole documents"] if any(source.may_lack_a_marker for source in self.sources) else []),
+            *([] if self.criteria.options.shuffle is None else ["shuffled by hash"]),
         )
 
     def make(self, pool: Pool, draft: Draft) -> SelectionFacts:
-        from corpus_assets.splits.documents import save
+        from corpus_assets.splits.saving import save
+        from corpus_assets.splits.scratch import open_scratch
         from corpus_assets.splits.selecting import select
 
         # In a mixture other documents follow the one that a source's cap cut, so that must come with its end.
         sources = [source.load().uncut() if source.may_lack_a_marker else source.load() for source in self.sources]
         excluded = [other.load() for other in self.excluded]
-        documents, dropped, drawn = select(self.criteria, self.shards, sources, excluded, self.store)
-        save(documents, draft.folder / SELECTION)
-        facts: SelectionFacts = {
-            "documents": documents.documents,
-            "tokens": documents.tokens,
-            "dropped": dropped,
-            "pairs": [key_of(1, pair.key()) for pair in documents.pairs(self.criteria.options.max_file_tokens)],
-        }
-        return {**facts, "mixture": drawn} if drawn else facts
+        seed = self.criteria.options.shuffle
+        level = max((source.result.facts.get("level", 0) for source in self.sources), default=0)
+        if sources and seed is not None:
+            # The start of a source with the same seed has the lowest hashes, and would all come first again.
+            level += 1
+            seed += level << 32
+        with open_scratch(pool, self.store) as scratch:
+            documents, dropped, drawn = select(scratch, self.criteria, seed, self.shards, sources, excluded)
+            save(documents, draft.folder / SELECTION)
+            pairs = [key_of(1, pair.key()) for pair in documents.pairs(self.criteria.options.max_file_tokens)]
+        facts = SelectionFacts(documents=documents.documents, tokens=documents.tokens, dropped=dropped, pairs=pairs)
+        if drawn:
+            facts["mixture"] = drawn
+        if level:
+            facts["level"] = level
+        return facts

@@ -1,14 +1,14 @@
 import pytest
 
-from corpus_assets.outputs import overlap
+from corpus_assets.splits import buckets, runs
 
 
-@pytest.mark.parametrize("slice_documents", [1, overlap.SLICE_DOCUMENTS])
-def test_counts_and_examples_are_the_same_however_the_split_is_sliced(space, monkeypatch, slice_documents):
-    monkeypatch.setattr(overlap, "SLICE_DOCUMENTS", slice_documents)
-    # Slices end where batches do, so each of these files is long enough to end one.
+@pytest.mark.parametrize(("documents", "load"), [(3, 1), (runs.SECTION_DOCUMENTS, buckets.LOAD_BYTES)])
+def test_counts_and_examples_are_the_same_however_the_split_is_sliced(space, monkeypatch, documents, load):
+    monkeypatch.setattr(runs, "SECTION_DOCUMENTS", documents)
+    monkeypatch.setattr(buckets, "LOAD_BYTES", load)
     for number, texts in enumerate(["gfab", "cbhe", "dac"]):
-        space.write(f"val/{number}.jsonl", [*texts, *["filler"] * 17_000])
+        space.write(f"val/{number}.jsonl", [*texts, *["filler"] * 3])
     space.write("train.jsonl", [*"xcbcd"])
     space.write("train2.jsonl", [*"bdaefg"])
     space.configure({"train": "train.jsonl", "train2": "train2.jsonl", "val": "val/*"})

@@ -5,20 +5,16 @@ import random
 import numpy as np
 import pytest
 
-from corpus_assets.errors import CorpusError
-from corpus_assets.splits import documents, reorder
-from corpus_assets.splits.hash_sets import HashSet, first_occurrences
-from corpus_assets.workers import memory
-
+from support.naive import shuffled
 from support.workspace import EOD, read_pair, sentences
 
 
 @pytest.fixture(autouse=True)
 def many_small_buckets(monkeypatch):
-    monkeypatch.setattr(reorder, "SMALLEST_LOAD_BYTES", 4000)
-    monkeypatch.setattr(reorder, "SMALLEST_READ_BYTES", 1)
-    monkeypatch.setattr(documents, "SECTION_TOKENS", 3000)
-    monkeypatch.setattr(documents, "SPILLED_TOKENS", 3000)
+    monkeypatch.setattr("corpus_assets.splits.buckets.LOAD_BYTES", 2000)
+    monkeypatch.setattr("corpus_assets.splits.runs.SECTION_DOCUMENTS", 64)
+    monkeypatch.setattr("corpus_assets.splits.documents.SECTION_TOKENS", 3000)
+    monkeypatch.setattr("corpus_assets.splits.reorder.SPILLED_TOKENS", 3000)
     monkeypatch.setattr("corpus_assets.readers.jsonl.BLOCK_BYTES", 2000)
 
 
@@ -36,7 +32,7 @@ def naive(rows, options, unwanted):
     if options.get("dedup"):
         rows = [row for n, row in enumerate(rows) if row[0] not in {earlier[0] for earlier in rows[:n]}]
     if "shuffle" in options:
-        rows = [rows[n] for n in np.random.RandomState(options["shuffle"]).permutation(len(rows))]
+        rows = shuffled(rows, options["shuffle"], lambda row: row[0])
     left, kept = options.get("max_tokens", 10**9), []
     for text, file, row in rows[: options.get("max_documents")]:
         if left > 0:
@@ -85,7 +81,7 @@ def test_options_on_a_split_tokenize_nothing_and_a_shuffle_is_a_fixed_permutatio
     space.write("in/b.jsonl", [*"fghia"])
     space.configure({"train": {"files": "in/*", "shuffle": 7, "max_documents": 10}})
     assert "is shuffled, so it needs every shard" in space.cli("build").err.splitlines()[0]
-    assert "".join(space.texts()) == "ifacbahdge"
+    assert "".join(space.texts()) == "".join(shuffled("abcdefghia", 7, str))
     space.configure({"train": {"files": "in/*", "dedup": True}})
     assert space.tokenized() == []
     assert space.manifest()["splits"]["train"]["dropped"] == {"duplicate": 1}
@@ -141,24 +137,3 @@ def test_the_overlap_check_counts_leaks_with_examples_and_exclude_removes_them(s
     space.configure({"train": {"files": "train.jsonl", "exclude": "val"}, "val": "val.jsonl"})
     assert "warning" not in space.cli("build").err
     assert (space.texts(), space.manifest()["splits"]["train"]["dropped"]) == (["a", "b"], {"excluded": 2})
-
-
-def test_hashes_that_share_a_half_are_told_apart():
-    hashes = np.array([[5, 1], [5, 2], [6, 1], [5, 2], [5, 3]], np.uint64)
-    assert first_occurrences(hashes).tolist() == [True, True, True, False, True]
-    assert HashSet(hashes).find(np.array([[5, 3], [5, 4], [7, 1], [5, 2], [4, 1]], np.uint64)).tolist() == [
-        4,
-        -1,
-        -1,
-        1,
-        -1,
-    ]
-
-
-def test_a_shuffle_that_cannot_fit_is_refused_before_it_starts(space, monkeypatch):
-    with pytest.raises(CorpusError, match=r"dedup over 1,000,000,000,000 documents needs .* TB of memory"):
-        memory.refuse_oversized("dedup", 10**12)
-    monkeypatch.setitem(memory.BYTES_PER_DOCUMENT, "shuffle", 10**15)
-    space.write("in/a.jsonl", ["a"])
-    space.configure({"train": {"files": "in/*", "shuffle": 0}})
-    assert "corpora.c.splits.train: shuffle over 1 documents needs" in space.failure()

@@ -5,10 +5,12 @@ to within a document, so it is checked and not predicted.
 """
 
 import itertools
+import struct
 from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
+import xxhash
 
 EOD, BOS = 256, 257
 
@@ -37,8 +39,24 @@ class Split:
     dropped: Counter
 
 
-def shuffled(items, seed):
-    return [items[n] for n in np.random.RandomState(seed).permutation(len(items))]
+def splitmix64(word):
+    word = (word + 0x9E3779B97F4A7C15) % 2**64
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    word = (word ^ word >> 27) * 0x94D049BB133111EB % 2**64
+    return word ^ word >> 31
+
+
+def shuffled(items, seed, text_of=lambda document: document.text):
+    seen = Counter()
+
+    def key(item):
+        text, key = text_of(item), splitmix64(seed)
+        for word in (*struct.unpack("<QQ", xxhash.xxh3_128_digest(text.encode())), seen[text]):
+            key = splitmix64(key ^ word)
+        seen[text] += 1
+        return key
+
+    return sorted(items, key=key)
 
 
 def encoded(text, corpus):
@@ -179,6 +197,9 @@ def check_mixture(found, options, offered, unwanted):
     whole = {(document.file, document.row): document for documents in offered for document in documents}
     uncut = [whole[document.file, document.row] for document in found]
     assert found == capped(uncut, options), "only the last document is cut"
+    if "shuffle" in options:
+        texts = [document.text for document in (uncut if found[-1] == uncut[-1] else uncut[:-1])]
+        assert texts == shuffled(texts, options["shuffle"] + 2**32, str)
     longest, given = max(len(document.ids) for document in whole.values()), set()
     for source, documents, share in zip(options["mix"], offered, shares(options), strict=True):
         epoch = usable(documents, options, unwanted, given)

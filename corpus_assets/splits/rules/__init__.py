@@ -8,14 +8,15 @@ from corpus_assets.splits.rules.dedup import Dedup
 from corpus_assets.splits.rules.exclude import Exclude
 from corpus_assets.splits.rules.holdout import Holdout
 from corpus_assets.splits.rules.rule import Rule
+from corpus_assets.splits.scratch import Scratch
 
 # In the order in which they apply.
 RULES: tuple[type[Rule], ...] = (Holdout, Exclude, Dedup)
 
 
-def apply_rules(rules: Sequence[Rule], documents: Documents, dropped: Counter[str]) -> Documents:
+def apply_rules(scratch: Scratch, rules: Sequence[Rule], documents: Documents, dropped: Counter[str]) -> Documents:
     for rule in rules:
-        kept = documents.keeping(rule.keeps(documents))
+        kept = documents.keeping(scratch, rule.keeps(documents))
         dropped[rule.reason] += documents.documents - kept.documents
         documents = kept
     return documents

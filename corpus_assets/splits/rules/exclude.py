@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from corpus_assets.arrays import Mask
-from corpus_assets.shards.tables import hashes_of
+from corpus_assets.splits.copies import unseen
 from corpus_assets.splits.documents import Documents
-from corpus_assets.splits.hash_sets import HashSet, collect
 from corpus_assets.splits.rules.rule import Rule
-from corpus_assets.workers.memory import refuse_oversized
+from corpus_assets.splits.sections import Section
 
 
 class Exclude(Rule):
@@ -18,10 +17,8 @@ class Exclude(Rule):
         return bool(self.excluded)
 
     def keeps(self, documents: Documents) -> Iterator[Mask]:
-        for batch in documents.batches(["hash"]):
-            yield self._unwanted.find(hashes_of(batch)) < 0
+        return unseen(self.scratch, self._unwanted, documents, once=False)
 
     @cached_property
-    def _unwanted(self) -> HashSet:
-        refuse_oversized("exclude", sum(split.documents for split in self.excluded))
-        return HashSet(collect(self.excluded))
+    def _unwanted(self) -> list[Section]:
+        return [section for split in self.excluded for section in split.sections(self.scratch, ["hash"])]

@@ -1,13 +1,21 @@
 """What every rule that drops documents says about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
 
 from corpus_assets.arrays import Mask
 from corpus_assets.splits.criteria import Criteria
 from corpus_assets.splits.documents import Documents
+from corpus_assets.splits.scratch import Scratch
+from corpus_assets.splits.sections import Section
+
+Judge = Callable[[pa.RecordBatch], Mask]
+"""Says which of a batch's documents stay. It runs in jobs, so it must be picklable."""
 
 
 @dataclass
@@ -16,6 +24,7 @@ class Rule(ABC):
 
     reason: ClassVar[str]
     """What its drops are counted as."""
+    scratch: Scratch
     criteria: Criteria
     excluded: Sequence[Documents]
 
@@ -29,3 +38,12 @@ class Rule(ABC):
     def note_taken(self, documents: Documents) -> None:
         """Hears what a mixture took from one source, before it turns to the next."""
         return None
+
+    def _judged(self, documents: Documents, columns: Sequence[str], judge: Judge) -> Iterator[Mask]:
+        """`keeps`, for a rule that looks at each document by itself."""
+        sections = documents.sections(self.scratch, columns)
+        return self.scratch.each(_judge, ((section, columns, judge) for section in sections))
+
+
+def _judge(section: Section, columns: Sequence[str], judge: Judge) -> Mask:
+    return np.concatenate([judge(batch) for batch in section.batches(columns)])
