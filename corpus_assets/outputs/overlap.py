@@ -36,7 +36,8 @@ def find_overlaps(pool: Pool, selections: Mapping[str, Selection]) -> dict[str, 
 def _overlap(scratch: Scratch, splits: list[Selection], sections: Sequence[Section]) -> Overlap:
     """Of the first split with the others. Places count through them all."""
     stops = np.cumsum([split.documents for split in splits])
-    counts, matches = np.zeros(len(splits), np.int64), []
+    counts = np.zeros(len(splits), np.int64)
+    matches: list[tuple[int, int]] = []
     for their_counts, their_matches in scratch.each(_compare, ((b, stops) for b in by_hash(scratch, sections))):
         counts += their_counts
         matches = sorted([*matches, *their_matches])[:EXAMPLES]

@@ -32,8 +32,7 @@ _ENTRY_BYTES = 24
 
 class _File(NamedTuple):
     path: Path
-    index: int
-    """Where its list of parts starts."""
+    index_offset: int
     loads: int
 
 

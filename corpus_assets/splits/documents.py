@@ -60,7 +60,7 @@ class _Documents(ABC, Generic[Part]):
         parts = [*self.parts]
         for count, part in enumerate(scratch.each(_kept, calls())):
             parts[changed[count]] = part
-        return replace(self, parts=parts)
+        return self._of(parts)
 
     def capped(self, documents: int | None = None, tokens: int | None = None, *, cuts: bool = True) -> Self:
         """Up to this many documents, or to the one that holds token number `tokens`, which it `cuts` there."""
@@ -71,9 +71,7 @@ class _Documents(ABC, Generic[Part]):
                 last = part.slice(0, min(documents, int(np.searchsorted(offsets_of(sizes), tokens))), sizes)
                 if cuts and last.tokens > tokens:
                     last = replace(last, tokens=tokens, cut=int(sizes[last.documents - 1]) - (last.tokens - tokens))
-                return replace(
-                    self, parts=[*self.parts[:number], last, *(p.emptied() for p in self.parts[number + 1 :])]
-                )
+                return self._of([*self.parts[:number], last, *(later.emptied() for later in self.parts[number + 1 :])])
             documents, tokens = documents - part.documents, tokens - part.tokens
         return self
 
@@ -97,7 +95,10 @@ class _Documents(ABC, Generic[Part]):
                 stop = max(stop, start + 1)
                 pairs[-1].append(part.slice(start, stop, sizes))
                 room, start = room - pairs[-1][-1].tokens, stop
-        return [replace(self, parts=parts) for parts in pairs]
+        return [self._of(parts) for parts in pairs]
+
+    def _of(self, parts: Sequence[Any]) -> Self:
+        return replace(self, parts=parts)
 
     def _part_with(self, place: int) -> tuple[Part, int]:
         """Also returns the place within it."""

@@ -5,11 +5,12 @@ Those two may be larger than memory, so they are written in parts, and read wher
 
 import struct
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from corpus_assets.arrays import Array
 from corpus_assets.shards.shard import TokenizedShard
 from corpus_assets.shards.tables import Piece
 from corpus_assets.splits.documents import Documents, InOrder, Reordered
@@ -25,8 +26,10 @@ def save(documents: Documents, path: Path) -> None:
         (p.documents, p.tokens, -1 if p.mask is None else len(p.mask), -1 if p.cut is None else p.cut) for p in pieces
     ]
     masks = [np.frombuffer(piece.mask or b"", np.uint8) for piece in pieces]
-    arrays = [("pieces", "<i8", (len(rows), 4), iter([np.array(rows, "<i8")]))]
-    arrays.append(("masks", "|u1", (sum(map(len, masks)),), iter(masks)))
+    arrays: list[tuple[str, str, tuple[int, ...], Iterable[Array]]] = [
+        ("pieces", "<i8", (len(rows), 4), [np.array(rows, "<i8")]),
+        ("masks", "|u1", (sum(map(len, masks)),), masks),
+    ]
     if isinstance(documents, Reordered):
         arrays.append(("order", documents.order_dtype, (documents.documents,), documents.order_runs()))
         arrays.append(("sizes", "<i4", (documents.documents,), documents.size_runs()))
