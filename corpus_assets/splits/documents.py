@@ -65,13 +65,15 @@ class _Documents(ABC, Generic[Part]):
     def capped(self, documents: int | None = None, tokens: int | None = None, *, cuts: bool = True) -> Self:
         """Up to this many documents, or to the one that holds token number `tokens`, which it `cuts` there."""
         documents, tokens = (1 << 62 if most is None else most for most in (documents, tokens))
-        for number, part in enumerate(self.parts):
+        parts: list[Part] = []
+        for part in self.parts:
             if part.documents >= documents or part.tokens >= tokens:
                 sizes = part.sizes()
                 last = part.slice(0, min(documents, int(np.searchsorted(offsets_of(sizes), tokens))), sizes)
                 if cuts and last.tokens > tokens:
                     last = replace(last, tokens=tokens, cut=int(sizes[last.documents - 1]) - (last.tokens - tokens))
-                return self._of([*self.parts[:number], last, *(later.emptied() for later in self.parts[number + 1 :])])
+                return self._of([*parts, last, *(later.emptied() for later in self.parts[len(parts) + 1 :])])
+            parts.append(part)
             documents, tokens = documents - part.documents, tokens - part.tokens
         return self
 

@@ -1,5 +1,7 @@
 """Work on more documents than fit in memory: jobs on the pool, which meet in temporary files."""
 
+import itertools
+import math
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from corpus_assets.store.store import Store
-from corpus_assets.workers.pool import Pool
+from corpus_assets.workers.pool import CORES_PER_PROCESS, Pool
 
 R = TypeVar("R")
 
@@ -24,7 +26,15 @@ class Scratch:
 
     def each(self, work: Callable[..., R], calls: Iterable[tuple[Any, ...]]) -> Iterator[R]:
         """`work(*call)` for each, as jobs. The results come in order, and only a few are held at a time."""
-        return self.pool.in_order(_job, ((work, *call) for call in calls))
+        pool, waiting = self.pool, iter(calls)
+        if not pool.has_processes:
+            for results in pool.in_order(_job, ((work, [call]) for call in waiting)):
+                yield from results
+        # A process takes one job at a time, so each has calls for several of its cores.
+        while wave := [*itertools.islice(waiting, pool.workers)]:
+            step = math.ceil(len(wave) * CORES_PER_PROCESS / pool.workers)
+            for results in pool.spread(_job, [(work, wave[at : at + step]) for at in range(0, len(wave), step)]):
+                yield from results
 
     @contextmanager
     def inner(self) -> Iterator["Scratch"]:
@@ -39,5 +49,5 @@ def open_scratch(pool: Pool, store: Store) -> Iterator[Scratch]:
         yield Scratch(pool, store, folder)
 
 
-def _job(pool: Pool, work: Callable[..., R], *call: Any) -> R:
-    return pool.compute(lambda: work(*call))
+def _job(pool: Pool, work: Callable[..., R], calls: list[tuple[Any, ...]]) -> list[R]:
+    return [*pool.map(lambda call: work(*call), calls)]

@@ -12,6 +12,7 @@ from corpus_assets.arrays import spans
 from corpus_assets.shards.tables import Piece, batches_of
 from corpus_assets.splits import runs
 from corpus_assets.splits.scratch import Scratch
+from corpus_assets.workers.pool import BYTES_PER_CORE
 
 MOST_SECTION_PIECES = 512
 
@@ -58,6 +59,7 @@ def stored_sections(scratch: Scratch, pieces: Sequence[Piece], most_tokens: int 
     parts = [part for n, piece in enumerate(pieces) for part in cut.get(n, [piece]) if part.documents]
     # Counting each as a minimum keeps the sections of tiny shards from growing too many.
     shares = [max(part.documents / limits[0], part.tokens / limits[1], 1 / MOST_SECTION_PIECES) for part in parts]
+    scratch.pool.fit(int(sum(shares)) * BYTES_PER_CORE)
     return [Stored(parts[start:stop]) for start, stop in spans((np.array(shares) * 2**20).astype(np.int64), 2**20)]
 
 
