@@ -15,6 +15,7 @@ from corpus_assets.errors import CorpusError, explained
 from corpus_assets.machine import tune_interpreter
 
 # Each is a module of `commands`, with `add_arguments` and `run`, and `FLAGS` if it has no config.
+# One that takes another program's whole line picks what to parse in `own_words`.
 COMMANDS = {
     "init": "Write a commented corpora.yaml, or the recipe of a known dataset.",
     "build": "Build corpora, reusing whatever is done, and publish them.",
@@ -23,8 +24,8 @@ COMMANDS = {
     "sample": "Show the text that a training run saw at a step, and where it came from.",
     "verify": "Check a build, or any Megatron pair, token by token.",
     "gc": "Remove stored results that nothing needs, and leftovers of runs that were killed.",
-    "preprocess": "Tokenize files into a Megatron pair, with the flags of Megatron's preprocess_data.py.",
-    "merge": "Join Megatron pairs in the order given, with the flags of Megatron's merge_preprocessed_data.py.",
+    "preprocess": "Tokenize files into a Megatron pair, with the flags of Megatron's or gpt-neox's preprocess_data.py.",
+    "merge": "Join Megatron pairs, with the flags of Megatron's merge_datasets.py or merge_preprocessed_data.py.",
 }
 
 
@@ -57,6 +58,8 @@ def run(words: Sequence[str]) -> int:
         command = importlib.import_module(f"corpus_assets.cli.commands.{words[0]}")
         command.add_arguments(parsers[words[0]])
         flags = getattr(command, "FLAGS", None)
+        if hasattr(command, "own_words"):
+            words = [words[0], *command.own_words(words[1:], parsers[words[0]])]
         arguments, unknown = parser.parse_known_args(words)
         if unknown:
             named = [word.partition("=")[0] for word in unknown if word.startswith("--")] or unknown

@@ -1,19 +1,13 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from corpus_assets.errors import CorpusError
 from corpus_assets.sources.files import LAYOUTS, scheme_of
 
 if TYPE_CHECKING:
     from corpus_assets.config import TokenizerSetting
-
-# Megatron's --tokenizer-type values. Megatron-LM's and Megatron-DeepSpeed's Hugging Face types both add the template.
-_WITH_TEMPLATE = ("HuggingFaceTokenizer", "PretrainedFromHF")
-_FROM_MODEL = (*_WITH_TEMPLATE, "SentencePieceTokenizer", "GPTSentencePieceTokenizer")
-_FROM_MERGES = "GPT2BPETokenizer"
 
 
 def whole(text: str) -> int:
@@ -57,50 +51,6 @@ def add_workers(parser: ArgumentParser, *, cluster: bool) -> None:
     parser.add_argument("--workers", type=positive, metavar="N", help="cores to use; default: all")
     if cluster:
         parser.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler; default: $CORPUS_ASSETS_CLUSTER")
-
-
-def add_megatron_tokenizer(parser: _ActionsContainer) -> None:
-    parser.add_argument(
-        "--tokenizer-type", choices=(_FROM_MERGES, *_FROM_MODEL), metavar="TYPE", help="one of %(choices)s"
-    )
-    parser.add_argument("--vocab-file", "--vocab", metavar="FILE")
-    parser.add_argument("--merge-file", metavar="FILE")
-    parser.add_argument(
-        "--tokenizer-model",
-        "--tokenizer",
-        "--tokenizer-name-or-path",
-        metavar="T",
-        help="anything that `tokenizer` takes in the config",
-    )
-    template = parser.add_mutually_exclusive_group()
-    template.add_argument(
-        "--tokenizer-hf-include-special-tokens",
-        action="store_true",
-        help=f"add the tokenizer's own BOS and the like; the default for {' and '.join(_WITH_TEMPLATE)}",
-    )
-    template.add_argument("--tokenizer-hf-no-include-special-tokens", action="store_true")
-
-
-def wants_template(arguments: Namespace) -> bool:
-    if arguments.tokenizer_type is None:
-        return bool(arguments.tokenizer_hf_include_special_tokens)
-    return arguments.tokenizer_type in _WITH_TEMPLATE and not arguments.tokenizer_hf_no_include_special_tokens
-
-
-def megatron_tokenizer(arguments: Namespace) -> "TokenizerSetting | None":
-    has_merges = arguments.vocab_file or arguments.merge_file or arguments.tokenizer_type == _FROM_MERGES
-    has_model = arguments.tokenizer_model or arguments.tokenizer_type in _FROM_MODEL
-    if has_merges and not has_model and arguments.vocab_file and arguments.merge_file:
-        from corpus_assets.config import VocabAndMerges
-
-        return VocabAndMerges(vocab=arguments.vocab_file, merges=arguments.merge_file)
-    if has_model and not has_merges and arguments.tokenizer_model:
-        return tokenizer_setting(arguments.tokenizer_model)
-    if has_merges or has_model:
-        raise CorpusError(
-            f"Give --vocab-file and --merge-file for {_FROM_MERGES}, or --tokenizer-model for the other types."
-        )
-    return None
 
 
 def tokenizer_setting(text: str) -> "TokenizerSetting":

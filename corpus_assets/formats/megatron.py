@@ -113,6 +113,7 @@ def read_index(prefix: Path) -> Index:
         if not path.is_file():
             hint = " Leave the ending off the prefix." if prefix.suffix in (".bin", ".idx") else " Check the prefix."
             hint = " That is a folder; add a split's name, such as /train." if prefix.is_dir() else hint
+            hint = " A .npy has no documents to order; give --token-offset." if prefix.suffix == ".npy" else hint
             raise CorpusError(f"There is no file {path}.{hint}")
     with idx.open("rb") as file:
         header, size = file.read(HEADER.size), os.fstat(file.fileno()).st_size
@@ -143,9 +144,16 @@ def check_index(index: Index) -> None:
         if len(wrong := np.flatnonzero((offsets != np.append(offset, ends[:-1])) | (sizes < 0))):
             raise CorpusError(f"{idx}: sizes and offsets disagree at sequence {number * STEP + wrong[0]:,}.")
         offset = int(ends[-1])
+    check_boundaries(index, index.boundaries.parts())
+
+
+def check_boundaries(index: Index, parts: Iterable[Integers]) -> None:
+    """Checks the first boundary and the parts given, which end with the last."""
     last, is_ordered = 0, index.boundaries.count > 0 and index.boundaries.mapped()[0] == 0
-    for boundaries in index.boundaries.parts():
+    for boundaries in parts:
         is_ordered &= bool((np.diff(boundaries, prepend=last) >= 0).all())
-        last = int(boundaries[-1])
+        last = int(boundaries[-1]) if len(boundaries) else last
     if not is_ordered or last != index.sizes.count:
-        raise CorpusError(f"{idx}: its document boundaries do not rise from 0 to {index.sizes.count:,}.")
+        raise CorpusError(
+            f"{idx_path(index.prefix)}: its document boundaries do not rise from 0 to {index.sizes.count:,}."
+        )

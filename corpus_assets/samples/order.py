@@ -13,19 +13,20 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.formats.megatron import STEP, Integers
 from corpus_assets.samples.pairs import Pair, Sample
 
-Flavor = Literal["core", "legacy", "neox"]
+Flavor = Literal["core", "legacy", "deepspeed", "neox"]
 FLAVORS: tuple[Flavor, ...] = get_args(Flavor)
 Part = Literal["train", "valid", "test"]
 PARTS: tuple[Part, ...] = get_args(Part)
 
 # A last epoch of which less than this share is used gets a shuffle of its own. gpt-neox never gives it one.
-_SEPARATE_BELOW = {"legacy": 0.95, "core": 0.80, "neox": 0.0}
+_SEPARATE_BELOW = {"legacy": 0.95, "core": 0.80, "deepspeed": 0.80, "neox": 0.0}
 # The running total of tokens is kept for every so many sequences, and worked out in between when it is needed.
 _STRIDE = 256
 
 
 def split_fractions(split: str) -> list[float]:
-    split = split.replace(" ", "")
+    # A launch script's quotes often reach Megatron, which looks only for the numbers.
+    split = re.sub(r"""[\s'"\\]""", "", split)
     if not re.fullmatch(r"\d*\.?\d+([,/]\d*\.?\d+){0,2}", split) or not re.search("[1-9]", split):
         raise CorpusError(f'The split "{split}" should be up to three numbers, such as 969,30,1.')
     numbers = [*map(float, re.split("[,/]", split)), 0.0, 0.0][:3]

@@ -1,5 +1,6 @@
 """Builds and pairs, opened for reading."""
 
+import bisect
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,15 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.formats import llmc
 from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, is_in_build, origins_name, read_manifest
-from corpus_assets.formats.megatron import STEP, Column, Integers, bin_path, check_index, read_index
+from corpus_assets.formats.megatron import Index, Integers, check_boundaries, check_index, read_index
 from corpus_assets.formats.origins import Origins
 from corpus_assets.tokenization.reference import load_reference
 from corpus_assets.tokenization.tokenizer import Tokenizer
 
-# No vocabulary reaches a million, so the upper 16 bits of a 32-bit id stay below this.
-_UPPER_HALF_LIMIT = 16
+# Checking an index of this many sequences takes about 10 ms. A longer one is checked where it is read.
+_CHECKED_ON_OPENING = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -65,22 +65,35 @@ class Pair:
     """A sequence of documents, each an array of ids that is mapped and not copied."""
 
     has_documents = True
+    _unchecked: Index | None = None
 
     def __init__(self, prefix: Path, build: "Build | None" = None, split: str = "", first_document: int = 0) -> None:
-        check_index(index := read_index(prefix))
+        self._unchecked = index = read_index(prefix)
         self.prefix, self.build, self.dtype = prefix, build, index.dtype
         self._split, self._first_document = split, first_document
         self.tokens = index.tokens.mapped()
         self.sizes = index.sizes.mapped()
         """Of sequences. A document is one sequence, unless it was split into sentences."""
         self._offsets, self._boundaries = index.offsets.mapped(), index.boundaries.mapped()
+        check_boundaries(index, [self._boundaries[-1:]])
+        if index.sizes.count <= _CHECKED_ON_OPENING:
+            self.check()
+
+    def check(self) -> None:
+        """Reads the whole index, once, and raises an error if it contradicts itself."""
+        if self._unchecked:
+            check_index(self._unchecked)
+            self._unchecked = None
 
     def __len__(self) -> int:
         return len(self._boundaries) - 1
 
     def __getitem__(self, document: int) -> Integers:
         document = range(len(self))[operator.index(document)]
-        return self.tokens[self._start_of(self._boundaries[document]) : self._start_of(self._boundaries[document + 1])]
+        first, stop = self._boundaries[document : document + 2].tolist()
+        if not 0 <= first <= stop <= len(self.sizes):
+            raise self._damaged()
+        return self._tokens_of(first, stop)
 
     def __iter__(self) -> Iterator[Integers]:
         return map(self.__getitem__, range(len(self)))
@@ -91,7 +104,8 @@ class Pair:
             raise CorpusError(
                 f"{self.prefix} has {len(self.tokens):,} tokens, so it has no {length:,} from offset {offset:,}."
             )
-        first = int(np.searchsorted(self._offsets, offset * self.tokens.itemsize, "right")) - 1
+        # An index's arrays are not aligned, so `np.searchsorted` would copy all of one.
+        first = bisect.bisect_right(self._offsets, offset * self.tokens.itemsize) - 1
         return self.sample(range(first, len(self.sizes)), offset - self._start_of(first), length)
 
     def sample(self, sequences: Iterable[int], skip: int, length: int) -> Sample:
@@ -106,8 +120,8 @@ class Pair:
             count, skip = min(int(self.sizes[sequence]) - skip, length - filled), 0
             if not count:
                 continue
-            parts.append(self.tokens[start : start + count])
-            document = int(np.searchsorted(self._boundaries, sequence, "right")) - 1
+            parts.append(self._tokens_of(sequence, sequence + 1)[start - self._start_of(sequence) :][:count])
+            document = bisect.bisect_right(self._boundaries, sequence) - 1
             if spans and spans[-1].document == document and start == previous_stop:
                 spans[-1] = Span(document, spans[-1].offset, spans[-1].start, filled + count)
             else:
@@ -115,7 +129,7 @@ class Pair:
             filled, previous_stop = filled + count, start + count
         tokens = np.concatenate(parts)
         if len(tokens) != length:
-            raise CorpusError(f"{self.prefix}: its index does not match its tokens. Run `corpus-assets verify` on it.")
+            raise self._damaged()
         return Sample(self, tokens, spans)
 
     def origins(self, documents: Sequence[int]) -> list[Origin] | None:
@@ -129,36 +143,17 @@ class Pair:
             raise CorpusError(f"{self.prefix} is not part of a build, so its tokenizer is unknown.")
         return decode(self.build.tokenizer, ids)
 
+    def _tokens_of(self, first: int, stop: int) -> Integers:
+        tokens = self.tokens[self._start_of(first) : self._start_of(stop)]
+        if self._unchecked and len(tokens) != self.sizes[first:stop].sum(dtype=np.int64):
+            raise self._damaged()
+        return tokens
+
+    def _damaged(self) -> CorpusError:
+        return CorpusError(f"{self.prefix}: its index does not match its tokens. Run `corpus-assets verify` on it.")
+
     def _start_of(self, sequence: int | np.integer) -> int:
         return int(self._offsets[sequence]) // self.tokens.itemsize if sequence < len(self.sizes) else len(self.tokens)
-
-
-class FlatFile(Pair):
-    """A `.bin` without an index: one of llm.c's shards, or bare ids as for nanoGPT. It reads as one document."""
-
-    has_documents = False
-
-    def __init__(self, prefix: Path, dtype: str | None = None) -> None:
-        path = bin_path(prefix)
-        if header_dtype := llmc.dtype_of(path):
-            start, self.dtype, why = llmc.HEADER_BYTES, header_dtype, "after llm.c's header"
-        else:
-            start, self.dtype, why = 0, dtype or _evident_dtype(path), "without an index or a header"
-        self.prefix, self.build, self.layout = prefix, None, f"{self.dtype}, {why}"
-        count, rest = divmod(path.stat().st_size - start, np.dtype(self.dtype).itemsize)
-        if rest:
-            raise CorpusError(f"{path} is not a whole number of {self.dtype} ids. Check --dtype, and that it is whole.")
-        self.tokens = Column(path, start, self.dtype, count).mapped()
-        self.sizes, self._offsets, self._boundaries = np.array([len(self.tokens)]), np.zeros(1, np.int64), np.arange(2)
-
-
-def _evident_dtype(path: Path) -> str:
-    if not (np.fromfile(path, "<u2", STEP)[1::2] >= _UPPER_HALF_LIMIT).any():
-        raise CorpusError(
-            f"{path} does not say how wide its ids are, and they look wider than 16 bits. "
-            "Give --dtype uint32, or whichever type it was written with."
-        )
-    return "uint16"
 
 
 class Build:

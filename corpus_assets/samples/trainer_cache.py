@@ -26,17 +26,17 @@ class Comparison:
 def compare_with_cache(samples: TrainingSamples, start: int, stop: int, folder: Path | None) -> list[Comparison]:
     """`folder` is the run's `--data-cache-path`."""
     comparisons = []
-    for order in samples.components:
+    for number, order in enumerate(samples.components):
         prefix = order.pair.prefix
-        legacy = [
-            path for path in prefix.parent.iterdir() if path.name.startswith(f"{prefix.name}_{samples.part}_indexmap_")
-        ]
+        name = f"{samples.part}_{number}" if samples.flavor == "neox" and samples.split is None else samples.part
+        legacy = [path for path in prefix.parent.iterdir() if path.name.startswith(f"{prefix.name}_{name}_indexmap_")]
         core = [*_descriptions(folder or prefix / "cache" / "GPTDataset_indices", f"GPTDataset-{samples.part}")]
         core = [(stem, given) for stem, given in core if not folder or _is_same_path(given, prefix)]
         if samples.flavor != "core":
-            stem = f"{prefix}_{samples.part}_indexmap_{order.requested}ns_{order.seq_length}sl_{order.seed}s_"
+            stem = f"{prefix}_{name}_indexmap_{order.requested}ns_{order.seq_length}sl_{order.seed}s_"
             packings = ("", "packedpi_", "packedpi_ac_") if samples.flavor == "neox" else ("",)
             stems = [stem + packing for packing in packings if Path(f"{stem}{packing}doc_idx.npy").exists()]
+            stems += _hashed_stems(samples, order, folder or prefix.parent / "index-cache")
             names = ("doc_idx", "sample_idx", "shuffle_idx")
         else:
             stems = [stem for stem, given in core if _describes(given, samples, order)]
@@ -53,6 +53,24 @@ def compare_with_cache(samples: TrainingSamples, start: int, stop: int, folder: 
             ):
                 comparisons.append(Comparison(f"{stem}*.npy", _blend_agrees(samples, start, stop, stem)))
     return comparisons
+
+
+def _hashed_stems(samples: TrainingSamples, order: PairOrder, folder: Path) -> Iterator[str]:
+    """Microsoft's Megatron-DeepSpeed names its files by a hash, and lists their settings in a `.dsc`."""
+    settings = {
+        f"Dataset name {samples.part}",
+        f"Number of samples {order.requested}",
+        f"Sequence length {order.seq_length}",
+        f"Random seed {order.seed}",
+    }
+    for path in sorted(folder.glob("*.dsc")):
+        lines = path.read_text(errors="replace").splitlines()
+        paths = [line.removeprefix("Data prefix ") for line in lines if line.startswith("Data prefix ")]
+        is_ours = (
+            lines[:1] == ["GPT Dataset"] and paths and _is_same_path({"dataset_path": paths[0]}, order.pair.prefix)
+        )
+        if is_ours and settings <= set(lines):
+            yield f"{path.with_suffix('')}_"
 
 
 def _descriptions(folder: Path, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:

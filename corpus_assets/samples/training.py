@@ -36,7 +36,7 @@ class TrainingSamples:
     ) -> None:
         if isinstance(pairs, str | os.PathLike) or not pairs or flavor not in FLAVORS or part not in PARTS:
             raise CorpusError(
-                'Give a list of pairs, the flavor "core", "legacy" or "neox", and the part "train", "valid" or "test".'
+                f"Give a list of pairs, a flavor ({', '.join(FLAVORS)}), and a part ({', '.join(PARTS)})."
             )
         if not (0 <= seed < 2**32 and seq_length > 0):
             raise CorpusError("The seed must be from 0 to 4,294,967,295, and the sequence length above 0.")
@@ -44,15 +44,21 @@ class TrainingSamples:
             raise CorpusError("The surplus must be a number from 0 up.")
         if weights is not None and (len(weights) != len(pairs) or not all(0 < weight < math.inf for weight in weights)):
             raise CorpusError("Give each pair a weight above 0, or none of them.")
-        if flavor == "legacy" and weights is None and len(pairs) > 1:
-            raise CorpusError("The legacy flavour needs a weight before each prefix of a blend.")
-        if flavor == "neox" and (weights is not None or len(pairs) > 1 or split is None):
-            raise CorpusError("Of gpt-neox's runs, only those with one data_path and a split are reproduced.")
+        if flavor == "neox" and split is None:
+            # gpt-neox blends its train_data_paths, even if there is only one.
+            weights = weights or [1.0] * len(pairs)
+        elif flavor == "neox" and (weights is not None or len(pairs) > 1):
+            raise CorpusError("gpt-neox splits only one data_path. Give a blend as --train-data-path, with no split.")
+        if flavor != "core" and weights is None and len(pairs) > 1:
+            raise CorpusError(f"The {flavor} flavour needs a weight before each prefix of a blend.")
         self.pairs = [pair if isinstance(pair, Pair) else open_pair(pair) for pair in pairs]
+        for pair in self.pairs:
+            # The order depends on every size.
+            pair.check()
         self.flavor, self.seed, self.seq_length, self.split, self.part = flavor, seed, seq_length, split, part
         self._surplus, self._shares = surplus, None
         if weights is not None:
-            total = added_in_order([*weights]) if flavor == "legacy" else np.sum(weights)
+            total = np.sum(weights) if flavor == "core" else added_in_order([*weights])
             self._shares = [float(weight / total) for weight in weights]
         requests = dict(zip(PARTS, (train_samples, valid_samples, test_samples), strict=True))
         self.requested = requests[part]
@@ -67,6 +73,12 @@ class TrainingSamples:
                     other, self.components if other == part else self._components(other, requests[other] or 0)
                 )
         self._length, self._blend = self._blended()
+
+    @property
+    def order_key(self) -> object:
+        """Equal for two flavours if, with the same pairs and settings, they draw the same samples."""
+        orders = [(order.sequences, order.epochs, order.has_separate_last_epoch) for order in self.components]
+        return orders, self._shares
 
     def __len__(self) -> int:
         return self._length
@@ -93,7 +105,10 @@ class TrainingSamples:
             )
         located = [*self._blend.picks(start, stop)] if self._blend else [(0, id) for id in range(start, stop)]
         for id, (component, number) in enumerate(located, start):
-            if number >= len(self.components[component]):
+            length = len(self.components[component])
+            if number >= length > 1 and self.flavor == "neox":
+                located[id - start] = component, number % (length - 1)
+            elif number >= length:
                 raise CorpusError(
                     f"Sample {id:,} lies past the end of {self.pairs[component].prefix}, so Megatron fails on it too. "
                     f"Only about the {self.requested:,} samples that were asked for can be read."
@@ -103,7 +118,7 @@ class TrainingSamples:
     def _components(self, part: Part, requested: int | None) -> list[PairOrder]:
         requests: list[int | None] = [requested] if len(self.pairs) == 1 else [None] * len(self.pairs)
         if self._shares and requested is not None:
-            if self.flavor == "legacy":
+            if self.flavor != "core":
                 requests = [math.ceil(requested * share * 1.005) for share in self._shares]
             else:
                 requests = [math.ceil(math.ceil(requested * share) * (1 + self._surplus)) for share in self._shares]
@@ -121,8 +136,8 @@ class TrainingSamples:
     def _blended(self) -> tuple[int, Blend | None]:
         lengths = [len(order) for order in self.components]
         if self.flavor == "neox":
-            # It shuffles every window, and never draws the last.
-            return max(0, lengths[0] - 1), None
+            # It shuffles every window, and does not count the last.
+            lengths = [max(0, length - 1) for length in lengths]
         if self._shares is None and len(lengths) == 1:
             return lengths[0], None
         if not all(lengths):
@@ -132,7 +147,9 @@ class TrainingSamples:
         if self.requested is None:
             return sum(lengths), Blend(weights.tolist(), lengths)
         blend = Blend(weights.tolist())
-        if self.flavor == "legacy":
+        if self.flavor == "deepspeed":
+            return sum(order.requested or 0 for order in self.components), blend
+        if self.flavor != "core":
             return sum(lengths), blend
         if self._shares:
             size = sum(math.ceil(self.requested * share) for share in self._shares)

@@ -47,6 +47,14 @@ def move_pair(source: Path, target: Path) -> None:
     sync(target.parent)
 
 
+def pairs_in(folder: Path) -> list[Path]:
+    """In the order of Megatron-LM's merge_datasets.py. Half a pair is listed too, so that reading it fails."""
+    files = folder.iterdir() if folder.is_dir() else ()
+    if not (names := sorted({path.stem for path in files if path.suffix in (".bin", ".idx") and not path.is_dir()})):
+        raise CorpusError(f"{folder} is not a folder with .bin and .idx files. To name prefixes, give --datasets.")
+    return [folder / name for name in names]
+
+
 def read_inputs(prefixes: Sequence[Path], output: Path) -> list[Index]:
     inputs = [read_index(prefix.absolute()) for prefix in prefixes]
     for index in inputs:

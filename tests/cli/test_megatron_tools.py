@@ -2,6 +2,7 @@ import itertools
 import os
 
 import pytest
+import sentencepiece
 
 from support import references
 from support.references import BERT, GPT2, ROBERTA, SMOL, T5, XLMR, model_file, model_folder
@@ -126,7 +127,7 @@ def test_each_key_gets_a_pair_from_globs_up_to_a_count(space):
         ("stas/openwebtext-10k", [], 1, "--input 'hf://datasets/stas/openwebtext-10k/**/*.parquet'"),
         ("gone.jsonl", [], 1, '"gone.jsonl" matches no file'),
         ("a.jsonl", ["--split-sentences"], 1, "does not support --split-sentences"),
-        ("a.jsonl", ["--partitions", "2"], 1, "does not support --partitions"),
+        ("a.jsonl", ["--ftfy"], 1, "does not support --ftfy"),
         ("a.jsonl", ["--dataset-impl", "lazy"], 2, "--dataset-impl: invalid choice"),
         ("a.jsonl", ["--tokenizer-type", "BertWordPieceCase"], 2, "--tokenizer-type: invalid choice"),
         ("a.jsonl", [], 1, "a.jsonl, line 2: this is not valid JSON"),
@@ -178,3 +179,64 @@ def test_merge_refuses_what_would_give_a_wrong_pair(space, harm, output, message
     harm()
     assert message in space.cli("merge", "--datasets", "a", "b", "--output-prefix", output, status=1).err
     assert len(os.listdir()) == 4
+
+
+def characters(space, source, *flags):
+    line = "--tokenizer-type", "CharLevelTokenizer", "--append-eod", "--output-prefix", "p", *flags
+    space.cli("preprocess", "--input", source, *line)
+    return b"".join(map(bytes, read_pair("p_text_document"))).decode().replace("\0", " ")
+
+
+def test_gpt_neoxs_comma_list_keeps_its_order(space):
+    for name in ("a", "b", "c,d"):
+        space.write(f"{name}.jsonl", [name, ""])
+    assert characters(space, "b.jsonl,a.jsonl", "--jsonl-keys", "text", "--num-docs", 2, "--chunk-size", 25) == "b a "
+    assert characters(space, "c,d.jsonl") == "c,d "
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [("1", "0 1 3 44 5 6 7 "), ("3", "0 3 6 1 44 7 5 "), ("3 --keep-sequential-samples", "0 1 3 44 5 6 7 ")],
+)
+def test_partitions_deal_out_the_rows_of_all_files_and_empty_ones_take_their_turn(space, flags, expected):
+    space.write("in/a.jsonl", ["0", "1", "", "3", "44"])
+    space.write("in/b.jsonl", ["5", "6", "7"])
+    assert characters(space, "in/*.jsonl", "--partitions", *flags.split()) == expected
+    assert sorted(os.listdir()) == ["in", "p_text_document.bin", "p_text_document.idx"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("Llama2Tokenizer --tokenizer-model s.model", "<s> ▁ a b </s>|<s> </s>"),
+        ("SPMTokenizer --vocab-file s.model", "▁ a b <|endoftext|>"),
+    ],
+)
+def test_each_sentencepiece_type_has_its_own_markers(space, flags, expected):
+    options = {"model_type": "char", "control_symbols": ["<|endoftext|>"], "minloglevel": 2, "num_threads": 1}
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(["ab"]), model_prefix="s", **options)
+    line = f"--input {space.write('a.jsonl', ['ab', ''])} --output-prefix p --append-eod --tokenizer-type {flags}"
+    space.cli("preprocess", *line.split())
+    pieces = sentencepiece.SentencePieceProcessor(model_file="s.model").id_to_piece
+    found = [pieces(ids) for ids in read_pair("p_text_document")]
+    assert "|".join(map(" ".join, found)) == expected
+
+
+@pytest.mark.parametrize(
+    ("flag", "expected"), [("--vocab-file", [[19556, 905, 0]]), ("--tokenizer-model", [[19556, 905, 2]])]
+)
+def test_hftokenizer_ends_with_endoftext_for_gpt_neox_and_with_the_eos_for_deepspeed(space, flag, expected):
+    words = "--tokenizer-type", "HFTokenizer", flag, model_folder(SMOL), "--append-eod"
+    space.cli("preprocess", "--input", space.write("a.jsonl", ["Hello world", ""]), "--output-prefix", "p", *words)
+    assert read_pair("p_text_document") == expected
+
+
+def test_a_folder_is_merged_by_its_prefixes_as_text(space):
+    space.write("parts/notes.txt", "")
+    for id, name in enumerate(["w", "w-1", "w.0", "w10", "w2"]):
+        write_pair(f"parts/{name}", [[id]])
+    space.cli("merge", "--input", "parts", "--output-prefix", "all")
+    assert read_pair("all") == [[0], [1], [2], [3], [4]]
+    os.remove("parts/w2.idx")
+    assert "w2.idx" in space.cli("merge", "--input", "parts", "--output-prefix", "all", status=1).err
+    assert "not a folder with" in space.cli("merge", "--input", "gone", "--output-prefix", "all", status=1).err

@@ -66,7 +66,7 @@ def test_tokens_are_shortened_unless_all_are_wanted_and_can_go_to_a_file(space, 
         (f"{RUN} --sample-id-range 3 3", "give 3 4"),
         (f"{RUN} --sample-id-range 0 9999", "so there is no range from 0 up to 9,999"),
         (f"{RUN} --consumed-samples 3 --global-batch-size 4", "No step logged 3"),
-        (f"{RUN} --consumed-samples 12 --global-batch-size 8 --rampup-batch-size 2 2 20", "within the ramp-up"),
+        (f"{RUN} --consumed-samples 10 --global-batch-size 8 --rampup-batch-size 2 2 20", "within the ramp-up"),
         (f"{RUN} --consumed-samples 8 --global-batch-size 4 --part valid --valid-samples 9", "training samples only"),
         (f"{RUN} --consumed-samples 8", "needs the --global-batch-size"),
         (f"{RUN} --sample-id-range 0 1 --dataloader-type cyclic", "--dataloader-type cyclic changes the order"),
@@ -74,7 +74,7 @@ def test_tokens_are_shortened_unless_all_are_wanted_and_can_go_to_a_file(space, 
             f"{RUN} --sample-id-range 0 1 --skip-train-iteration-range 1-5",
             "--skip-train-iteration-range changes the order",
         ),
-        (f"{RUN} --sample-id-range 0 1 --no-such-flag 1", "does not support --no-such-flag"),
+        (f"{RUN} --sample-id-range 0 1 --sead 1", "Did you mean --seed?"),
         (f"{RUN} --sample-id-range 0 1 --part valid", "Give --valid-samples"),
         (f"{RUN} --sample-id-range 0 1 --part test --test-samples 1", "the test part of p has no tokens"),
         (f"{RUN} --sample-id-range 0 1 --split a,b", 'The split "a,b" should be up to three numbers'),
@@ -152,7 +152,7 @@ def test_gpt_neox_shuffles_all_epochs_together_and_is_not_taken_for_legacy(space
     assert [o["tokens"] for o in objects(space, f"{two_epochs} --flavor neox")] == expected[:20]
     for doubtful in (two_epochs, f"{line} --train-iters 15 --global-batch-size 2"):
         assert "Which trainer ran?" in sample(space, f"{doubtful} --print-tokens", status=1).err
-    assert "one data_path" in sample(space, f"{two_epochs} --flavor neox --data-path 1 p 1 p", status=1).err
+    assert "only one data_path" in sample(space, f"{two_epochs} --flavor neox --data-path 1 p 1 p", status=1).err
     one_epoch = f"{line} --train-samples 20"
     assert objects(space, one_epoch) == objects(space, f"{one_epoch} --flavor neox")
     bigscience = f"{two_epochs} --tokenizer-type GPT2BPETokenizer --print-tokens"
@@ -213,3 +213,39 @@ def test_the_trainers_cache_is_compared(space, foreign, flavor):
     assert "are for other settings" in sample(space, f"{line} --seed 1").out
     write_pair("p", read_pair("p")[::-1])
     assert "cached index DISAGREES" in sample(space, line).out
+
+
+@pytest.mark.parametrize("dtype", ["<u2", "<u4", ">i8"])
+@pytest.mark.parametrize("shape", [(4,), (2, 2)])
+def test_a_npy_shard_says_its_own_width(space, dtype, shape):
+    np.save("shard.npy", np.array([15496, 995, 50256, 13], dtype).reshape(shape))
+    [found] = objects(space, "--data-path shard.npy --token-offset 0 --seq-length 2 --tokenizer gpt2")
+    assert found["text"] == "Hello world<|endoftext|>"
+
+
+def test_a_npy_shard_without_a_header_is_bare_ids(space):
+    line = "--data-path part.npy --token-offset 1 --seq-length 1"
+    np.array([15496, 995, 13], np.uint16).tofile("part.npy")
+    assert objects(space, line)[0]["tokens"] == [995, 13]
+    np.array([15496, 995, 100_257], np.uint32).tofile("part.npy")
+    assert "Give --dtype uint32" in sample(space, f"{line} --json", status=1).err
+    assert objects(space, f"{line} --dtype uint32")[0]["tokens"] == [995, 100_257]
+
+
+def test_a_npy_file_that_is_not_a_whole_shard_is_refused(space):
+    np.save("floats.npy", np.zeros(9))
+    np.save("cut.npy", np.arange(9))
+    space.write("cut.npy", (space.folder / "cut.npy").read_bytes()[:-8])
+    for name, message in {"floats": "holds float64", "cut": "not a whole array", "gone": "no file gone.npy."}.items():
+        assert message in sample(space, f"--data-path {name}.npy --token-offset 0 --seq-length 1", status=1).err
+    assert "give --token-offset" in sample(space, f"--data-path cut.npy {RUN} --sample-id-range 0 1", status=1).err
+
+
+def test_our_npy_export_shows_its_text_and_origins(space):
+    space.write("in/a.jsonl", ["abc", "def", "ghi"])
+    space.configure({"train": {"files": "in/*", "max_file_tokens": 8}}, export=["olmo"])
+    space.build()
+    path = space.latest / "olmo/train/part-001-00000.npy"
+    [found] = objects(space, f"--data-path {path} --token-offset 1 --seq-length 2")
+    assert found["tokens"] == np.fromfile(path, np.uint16)[1:4].tolist()
+    assert (found["text"], found["documents"][0]["row"]) == ("hi<|eod|>", 2)

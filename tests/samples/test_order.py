@@ -2,6 +2,8 @@ import hashlib
 import json
 import math
 import random
+import struct
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -41,13 +43,16 @@ def test_samples_equal_those_recorded_from_megatron(tmp_path, flavor, case):
         samples[case["readable"]]
 
 
+SEPARATE = {"legacy": 0.95, "core": 0.8, "deepspeed": 0.8, "neox": 0}
+
+
 def spelled_out(sequences, flavor, seed, length, requested):
     """Every sample, by laying all epochs end to end."""
     tokens, epochs = sum(map(len, sequences)), 1
     while (epochs * tokens - 1) // length < requested:
         epochs += 1
     before, total = ((epochs - 1) * tokens - 1) // length, (epochs * tokens - 1) // length
-    separate = epochs > 1 and requested - before < int({"legacy": 0.95, "core": 0.8}[flavor] * ((tokens - 1) // length))
+    separate = epochs > 1 and requested - before < int(SEPARATE[flavor] * ((tokens - 1) // length))
     dice, numbers = np.random.RandomState(seed), [*range(len(sequences))]
     order = [
         n
@@ -178,3 +183,52 @@ def test_a_pair_reads_as_documents_without_dagster(space):
     assert not pair.tokens.flags.writeable
     script = "import sys, corpus_assets.samples as s; print(len(s.open_pair('p')), 'dagster' in sys.modules)"
     assert space.command("python", "-c", script) == "3 False\n"
+
+
+@pytest.mark.parametrize("requested", [179, 180, 194])
+def test_microsofts_trainer_shuffles_the_last_epoch_apart_below_80_percent(tmp_path, requested):
+    sequences = numbered(67, 6)
+    samples = legacy([write_pair(tmp_path / "p", sequences)], flavor="deepspeed", train_samples=requested)
+    assert [sample.tokens.tolist() for sample in samples] == spelled_out(sequences, "deepspeed", 5, 4, requested)
+
+
+@pytest.mark.parametrize("flavor", ["neox", "deepspeed"])
+@pytest.mark.parametrize("weights", [[1], [1, 1], [3, 1]])
+def test_a_blend_of_whole_pairs_equals_taking_from_the_one_furthest_behind(tmp_path, flavor, weights):
+    pairs = [numbered(20 + 30 * n, 7, 5000 * n) for n in range(len(weights))]
+    shares = np.array(weights) / sum(weights)
+    requests = [math.ceil(69 * share * 1.005) for share in shares]
+    drawn = [spelled_out(pair, flavor, 5, 4, request) for pair, request in zip(pairs, requests, strict=True)]
+    expected, counts = [], np.zeros(len(pairs), int)
+    for id in range(sum(len(each) - 1 for each in drawn) if flavor == "neox" else sum(requests)):
+        behind = np.argmax(shares * max(id, 1) - counts)
+        own, number = drawn[behind], counts[behind]
+        # gpt-neox starts over in a pair that has run out.
+        expected.append(own[number if number < len(own) else number % (len(own) - 1)])
+        counts[behind] += 1
+    prefixes = [write_pair(tmp_path / str(n), pair) for n, pair in enumerate(pairs)]
+    is_implied = flavor == "neox" and set(weights) == {1}
+    samples = legacy(prefixes, flavor=flavor, split=None, weights=None if is_implied else weights, train_samples=69)
+    assert [sample.tokens.tolist() for sample in samples] == expected
+
+
+def test_a_long_index_is_neither_read_nor_copied_on_opening_and_is_checked_where_it_is_used(tmp_path):
+    """All documents but the last are empty, so the file is nearly all a hole."""
+    count, prefix = 4_000_000, tmp_path / "p"
+    np.array([7, 8, 9], "<u2").tofile(f"{prefix}.bin")
+    with open(f"{prefix}.idx", "wb") as file:
+        file.write(struct.pack("<9sQBQQi", b"MMIDIDX\0\0", 1, 8, count, count + 1, 5))
+        file.seek(34 + 4 * (count - 1))
+        file.write(struct.pack("<i", 3))
+        file.seek(34 + 12 * count + 8 * (count - 2))
+        file.write(struct.pack("<3q", 1, count - 1, count))
+    tracemalloc.start()
+    pair = open_pair(prefix)
+    found = pair[-1].tolist(), pair.window(1, 2).spans[0].document
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (found, peak < 1 << 20) == (([7, 8, 9], count - 1), True)
+    with pytest.raises(CorpusError, match="its index does not match its tokens"):
+        pair[count - 3]
+    with pytest.raises(CorpusError, match="sizes and offsets disagree at sequence 1"):
+        legacy([pair], train_samples=1)

@@ -9,12 +9,15 @@ from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import show
 from corpus_assets.display import counted
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
-from corpus_assets.standalone.pair_files import join_pairs, move_pair, read_inputs, work_folder
+from corpus_assets.standalone.pair_files import join_pairs, move_pair, pairs_in, read_inputs, work_folder
 from corpus_assets.workers.cluster import open_pool
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--datasets", nargs="+", required=True, type=Path, metavar="PREFIX")
+    inputs = parser.add_mutually_exclusive_group(required=True)
+    inputs.add_argument("--datasets", nargs="+", type=Path, metavar="PREFIX", help="in the order given")
+    inputs.add_argument("--input", type=Path, metavar="FOLDER", help="all its pairs, by name as text: 10 before 2")
+    parser.add_argument("--multimodal", action="store_true", help="accepted for Megatron's sake; the index tells")
     parser.add_argument("--output-prefix", required=True, type=prefix, metavar="PREFIX")
     parser.add_argument(
         "--merge", choices=("serial", "distributed"), help="accepted for Megatron's sake; see --cluster"
@@ -23,9 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-
     output, cluster = arguments.output_prefix, arguments.cluster or os.environ.get(CLUSTER_VARIABLE) or None
-    inputs = read_inputs(arguments.datasets, output)
+    inputs = read_inputs(arguments.datasets or pairs_in(arguments.input), output)
     with (
         work_folder(output) as folder,
         progress_bar() as progress,
