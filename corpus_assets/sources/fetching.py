@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 from pathlib import Path
 
 from corpus_assets.disk import replacing
@@ -9,17 +10,28 @@ from corpus_assets.hashing import hash_file
 from corpus_assets.sources.background import in_background
 from corpus_assets.sources.compressions import COMPRESSIONS, decompressed
 from corpus_assets.sources.files import Reply, SourceFile
+from corpus_assets.sources.partial import appending, take_over
 from corpus_assets.sources.schemes import scheme_for
-from corpus_assets.sources.transfer import BLOCK_BYTES, Advance, SpoiledTransfer, call_remote, may_pass
+from corpus_assets.sources.transfer import BLOCK_BYTES, Advance, ChangedSource, SpoiledTransfer, call_remote, may_pass
 
 _GZIP = COMPRESSIONS["gzip"].magic
 
 
-def fetch(file: SourceFile, target: Path, advance: Advance) -> None:
-    """Goes on from the bytes that `target` already has, where the server allows."""
-    reply = call_remote(file.name, _Download(file, target, advance).attempt, advance, file.location)
-    if reply.is_gzipped:
-        _remove_encoding(file, target, advance)
+def fetch(file: SourceFile, target: Path, advance: Advance, partial: Path | None = None) -> None:
+    """The bytes gather in the folder `partial`. A later call goes on from them, where the server allows."""
+    partial = partial or target.with_suffix(".partial")
+    path = take_over(partial, lambda: advance(0))
+    try:
+        reply = call_remote(file.name, _Download(file, path, advance).attempt, advance, file.location)
+        if reply.is_gzipped:
+            _remove_encoding(file, path, advance)
+        path.rename(target)
+    except ChangedSource:
+        path.unlink(missing_ok=True)
+        raise
+    finally:
+        if not (path.exists() and path.stat().st_size):
+            shutil.rmtree(partial, ignore_errors=True)
 
 
 class _Download:
@@ -33,7 +45,7 @@ class _Download:
             reply = self._receive_the_rest()
             self._check(reply)
         except SpoiledTransfer:
-            self._target.unlink()
+            self._target.write_bytes(b"")
             raise
         return reply
 
@@ -49,18 +61,17 @@ class _Download:
 
     def _receive(self) -> Reply:
         file = self._file
-        with self._target.open("ab") as stream:
-            # Servers refuse a range that starts at the end.
-            start = min(stream.tell(), max(file.size - 1, 0))
-            opening = scheme_for(file.location).client().open_file(file, start)
-            with in_background(opening, lambda: self._advance(0)) as reply:
-                if reply.start > start:
-                    raise SpoiledTransfer("the server sent another part than was asked for")
-                received = stream.truncate(reply.start)
+        # Servers refuse a range that starts at the end.
+        start = min(self._target.stat().st_size, max(file.size - 1, 0))
+        opening = scheme_for(file.location).client().open_file(file, start)
+        with in_background(opening, lambda: self._advance(0)) as reply:
+            if (received := reply.start) > start:
+                raise SpoiledTransfer("the server sent another part than was asked for")
+            with appending(self._target, received) as append:
                 for block in reply.blocks:
                     if (received := received + len(block)) > file.size:
                         raise SpoiledTransfer(f"the download ran past the listed {file.size:,} bytes")
-                    stream.write(block)
+                    append(block)
                     self._advance(max(received - self._furthest, 0))
                     self._furthest = max(received, self._furthest)
         return reply

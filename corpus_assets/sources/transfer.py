@@ -36,6 +36,10 @@ class SpoiledTransfer(Exception):
     """The bytes that arrived are not the listed ones."""
 
 
+class ChangedSource(CorpusError):
+    """The file is no longer the pinned one, and the bytes that arrived may be of either."""
+
+
 class BrokenTransfer(ConnectionError):
     """A download stopped short, for a reason that its client does not make clear."""
 

@@ -12,7 +12,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.hashing import key_of
 from corpus_assets.sources.files import Listing, SourceFile, format_of, has_wildcard, unread_folder
 from corpus_assets.sources.patterns import Glob, walk
-from corpus_assets.sources.transfer import BLOCK_BYTES, call_remote
+from corpus_assets.sources.transfer import BLOCK_BYTES, ChangedSource, call_remote
 
 # aiohttp's default ends any request after five minutes, however well it is going.
 TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=120)
@@ -37,7 +37,7 @@ def refuse_other_version(file: SourceFile, *tags: str | None) -> None:
 
 
 def changed(file: SourceFile) -> CorpusError:
-    return CorpusError(f"{file.name} has changed since it was pinned. Run `corpus-assets build --refresh`.")
+    return ChangedSource(f"{file.name} has changed since it was pinned. Run `corpus-assets build --refresh`.")
 
 
 def list_bucket(pattern: str, ask: Ask) -> Listing:
