@@ -3,10 +3,11 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from corpus_assets.errors import DamagedResult
+from corpus_assets.pipeline.caps import Supply
 from corpus_assets.pipeline.finder import Finder
 from corpus_assets.pipeline.plan import Plan
 from corpus_assets.pipeline.planner import Planner
@@ -62,8 +63,7 @@ class Builder(Planner):
         if not all(listed.config.stops_early(split) for split in listed.readers(partition.split)):
             return partition.files
         files = listed.files[partition.split]
-        before = files[: partition.last]
-        counts = [self._files_to_cap(corpus, split, before) for split in listed.readers(partition.split)]
+        counts = [self._files_to_cap(corpus, split, files, partition.last) for split in listed.readers(partition.split)]
         if None in counts:
             return partition.files
         wanted = {file.name for file in files[: max(count or 0 for count in counts)]}
@@ -72,7 +72,7 @@ class Builder(Planner):
     @_mending
     def tokenized(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]:
         self.project.refuse_wrong_exports(corpus)
-        return self._shards(corpus, files)
+        return self.shards(corpus, files)
 
     @_mending
     def selection(self, corpus: str, split: str) -> Selection:
@@ -95,8 +95,11 @@ class Builder(Planner):
         stages = [*itertools.chain(*steps), *self.selects.values()]
         return publish(self.pool, plan, stages, self.finder.results)
 
-    def _shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]:
+    def shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]:
         return self.tokenizing.shards(corpus, files)
+
+    def _supply(self) -> AbstractContextManager[Supply]:
+        return self.tokenizing.running_ahead()
 
     def _plan(self, corpus: str, splits: list[str]) -> Plan:
         project = self.project
@@ -111,7 +114,7 @@ class Builder(Planner):
                 if config.splits[split].shuffle is not None and not all(self.finder.shard(name, f) for f in files):
                     self.pool.progress.say(f"{name}/{split} is shuffled, so it needs every shard.")
         for name, lists in certain.items():
-            self._shards(name, [file for files in lists.values() for file in files])
+            self.shards(name, [file for files in lists.values() for file in files])
         return Plan(project, corpus, {split: self._selection(corpus, split) for split in splits})
 
     def _results(self, steps: Sequence[Stages]) -> list[Result[Any]]:

@@ -30,12 +30,18 @@ class Finder:
 
     def shard(self, corpus: str, file: SourceFile) -> TokenizedShard | None:
         """Looks in the store without reading the file."""
-        if (corpus, file.name) not in self.shards and (content := self.content(file)):
+        if (corpus, file.name) not in self.shards and (found := self.stored(corpus, file)):
+            self.keep(corpus, file, found.content, found.result)
+        return self.shards.get((corpus, file.name))
+
+    def stored(self, corpus: str, file: SourceFile) -> TokenizedShard | None:
+        """The same for a file that may lie past a cap, and so must leave no trace in the build."""
+        if content := self.content(file):
             encoding = self.project.encoding(corpus)
             result = jobs.stored_tokens(self.store, Tokenize(encoding, file, content))
             if result and not jobs.refusal(result, file, encoding.reading):
-                self.keep(corpus, file, content, result)
-        return self.shards.get((corpus, file.name))
+                return TokenizedShard(corpus, file, content, result, encoding)
+        return None
 
     def download(self, file: SourceFile) -> Result[Any] | None:
         return None if file.is_local else self.result(Download(file))

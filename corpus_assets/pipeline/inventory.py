@@ -1,10 +1,12 @@
 """Finds which files a corpus needs and which of its stages are done, without building anything."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
+from corpus_assets.errors import CorpusError
+from corpus_assets.pipeline.caps import Supply
 from corpus_assets.pipeline.finder import Finder
 from corpus_assets.pipeline.plan import Plan
 from corpus_assets.pipeline.planner import NotBuilt, Planner
@@ -30,7 +32,7 @@ class Inventory(Planner):
             if not config.is_mixture:
                 files = self.project.corpus(name).files[config.owner(split)]
                 try:
-                    self._shards(name, files[: self._files_to_cap(name, split, files)])
+                    self.shards(name, files[: self._files_to_cap(name, split, files)])
                 except NotBuilt:
                     self.undecided.update(((name, file.name), file) for file in files)
         self.undecided = {name: file for name, file in self.undecided.items() if name not in self.needed}
@@ -60,12 +62,27 @@ class Inventory(Planner):
     def _store_has_tokens(self) -> bool:
         return any(self.store.root.glob(f"{Tokenize.kind}/*"))
 
-    def _shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]:
+    def _supply(self) -> AbstractContextManager[Supply]:
+        return nullcontext(self)
+
+    def start(self, corpus: str, file: SourceFile, *, may_download: bool) -> bool:
+        """Only its hash, by which its tokens may be found."""
+        with suppress(CorpusError, OSError):
+            self._hash([file])
+        return self.peek(corpus, file) is not None
+
+    def peek(self, corpus: str, file: SourceFile) -> TokenizedShard | None:
+        return self.finder.stored(corpus, file)
+
+    def shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]:
         self.needed.update(((corpus, file.name), file) for file in files)
-        # A file that was touched, moved or checked out afresh is known only by its hash.
-        if self._store_has_tokens:
-            self.finder.hash(file for file in files if not self.finder.shard(corpus, file))
+        self._hash(files)
         found = [shard for file in files if (shard := self.finder.shard(corpus, file))]
         if len(found) < len(files):
             raise NotBuilt
         return found
+
+    def _hash(self, files: Sequence[SourceFile]) -> None:
+        """A file that was touched, moved or checked out afresh is known only by its hash."""
+        if self._store_has_tokens:
+            self.finder.hash(files)

@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 
 from corpus_assets.errors import CorpusError
+from corpus_assets.pipeline.caps import CapSearch, Supply
 from corpus_assets.pipeline.finder import Finder
 from corpus_assets.pipeline.project import SplitName
 from corpus_assets.shards.shard import TokenizedShard
@@ -29,7 +31,11 @@ class Planner(ABC):
         """Every one that was used, those on the way to a cap too."""
 
     @abstractmethod
-    def _shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]: ...
+    def shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]: ...
+
+    @abstractmethod
+    def _supply(self) -> AbstractContextManager[Supply]:
+        """For one search for a cap."""
 
     def _selection(self, corpus: str, split: str) -> Selection:
         if (corpus, split) not in self._selections:
@@ -39,36 +45,32 @@ class Planner(ABC):
                 shards = [shard for source in self._sources(corpus, split) for shard in source.shards]
             else:
                 files = self.project.corpus(corpus).files[config.owner(split)]
-                shards = self._shards(corpus, files[: self._files_to_cap(corpus, split, files)])
+                shards = self.shards(corpus, files[: self._files_to_cap(corpus, split, files)])
             selection = self._select(corpus, split, shards, may_make=self.makes_selections)
             with self.project.naming(f"{corpus}.splits.{split}"):
                 _refuse_empty(selection)
             self._selections[corpus, split] = selection
         return self._selections[corpus, split]
 
-    def _files_to_cap(self, corpus: str, split: str, files: Sequence[SourceFile]) -> int | None:
-        """How many of `files`, from the first, fill the split. None if it would take more, or takes all."""
+    def _files_to_cap(
+        self, corpus: str, split: str, files: Sequence[SourceFile], within: int | None = None
+    ) -> int | None:
+        """How many of the split's `files` fill it. None if it takes all, or more than the first `within`."""
         config = self.project.config.corpus(corpus)
         if not config.stops_early(split):
             return None
-        criteria = Criteria.of(config, split)
-        shards: list[TokenizedShard] = []
-        counted: list[Selection] = []
-        documents = tokens = 0
-        for file in files:
-            shards += self._shards(corpus, [file])
-            documents, tokens = documents + shards[-1].documents, tokens + shards[-1].tokens
-            # The sums are an upper bound, so the real count is worth taking only when they say the cap is near.
-            if criteria.is_reached(documents, tokens) and criteria.may_drop:
-                # Only dedup makes what is kept of one shard depend on the others.
-                if criteria.options.dedup:
-                    counted = [self._select(corpus, split, [*shards])]
-                else:
-                    counted += [self._select(corpus, split, [shard]) for shard in shards[len(counted) :]]
-                documents, tokens = sum(part.documents for part in counted), sum(part.tokens for part in counted)
-            if criteria.is_reached(documents, tokens):
-                return len(shards)
-        return None
+
+        def select(shards: list[TokenizedShard]) -> Selection:
+            return self._select(corpus, split, shards)
+
+        def stored(shards: list[TokenizedShard]) -> Selection | None:
+            with suppress(NotBuilt):
+                return self._select(corpus, split, shards, may_make=False)
+            return None
+
+        with self._supply() as supply:
+            search = CapSearch(supply, corpus, files, Criteria.of(config, split), select, stored)
+            return search.run(len(files) if within is None else within)
 
     def _sources(self, corpus: str, split: str) -> list[Selection]:
         ingredients = self.project.config.corpus(corpus).splits[split].mix

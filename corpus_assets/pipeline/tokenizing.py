@@ -1,17 +1,28 @@
 """Gets files downloaded and tokenized, and tells the user how that goes."""
 
+import copy
 import itertools
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
 
 from corpus_assets.display import counted, size
 from corpus_assets.errors import CorpusError, DamagedResult, explained
 from corpus_assets.pipeline.finder import Finder
 from corpus_assets.pipeline.inventory import Inventory
 from corpus_assets.shards import jobs
-from corpus_assets.shards.shard import TokenizedShard, absent_fields
+from corpus_assets.shards.encoding import Encoding
+from corpus_assets.shards.shard import ShardFacts, TokenizedShard, absent_fields
 from corpus_assets.shards.stages import Download
 from corpus_assets.sources.files import SourceFile
+from corpus_assets.store.results import Result
+from corpus_assets.store.store import Store
+from corpus_assets.workers.pool import Pool, Stopped
+
+Outcome = tuple[str, Result[ShardFacts], Result[Any] | None]
+"""What `jobs.tokenize` returns."""
 
 # One bad file must not waste a night's run on the others, but this many mean that the cause is common to all.
 MOST_FAILURES = 10
@@ -22,6 +33,14 @@ class Tokenizing:
         self._finder, self._project, self._store, self._pool = finder, finder.project, finder.store, finder.pool
         self._said: set[tuple[str, str]] = set()
         self._wanted_by_others: dict[str, set[str | None]] = {}
+        self._ahead: dict[tuple[str, SourceFile], Future[Outcome | None]] = {}
+        """Jobs on files that may lie past a cap."""
+        self._early: dict[tuple[str, SourceFile], Outcome] = {}
+        """What such jobs made, until some split turns out to need it."""
+        self._wanted: Path | None = None
+        """A folder that exists for as long as those jobs should go on. It reaches a cluster's workers too."""
+        self._cleanup = ExitStack()
+        self._started_bytes = 0
 
     def fetch(self, corpus: str, files: Sequence[SourceFile]) -> None:
         """Hashes local files, and downloads remote ones unless they were deleted on purpose."""
@@ -34,13 +53,74 @@ class Tokenizing:
     def shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]:
         missing = []
         for file in (file for file in files if (corpus, file.name) not in self._finder.shards):
-            if self._finder.shard(corpus, file):
+            job = self._ahead.pop((corpus, file), None)
+            if outcome := self._pool.awaited(job) if job else self._early.pop((corpus, file), None):
+                self._accept(corpus, file, outcome, is_only=True)
+            elif self._finder.shard(corpus, file):
                 self._drop_download(corpus, file)
             else:
                 missing.append(file)
         if missing:
             self._tokenize(corpus, missing)
         return [self._finder.shards[corpus, file.name] for file in files]
+
+    @contextmanager
+    def running_ahead(self) -> Iterator[Self]:
+        """Allows `start`. Afterwards it stops whatever was started and not asked for."""
+        others = self._ahead, self._wanted, self._cleanup
+        self._ahead, self._wanted, self._cleanup = {}, None, ExitStack()
+        try:
+            with self._cleanup:
+                yield self
+            for corpus, file in [*self._ahead]:
+                self.peek(corpus, file)
+                self._pool.progress.reach("tokenize", file.name, file.size)
+                if not file.is_local:
+                    self._pool.progress.reach("download", file.name, file.size)
+            for corpus, file in [*self._ahead, *self._early]:
+                self._drop_download(corpus, file)
+        except BaseException:
+            # A damaged result starts the build over, and may be among these.
+            self._early.clear()
+            raise
+        finally:
+            # One search runs within another when a split excludes a capped one.
+            self._ahead, self._wanted, self._cleanup = others
+
+    def start(self, corpus: str, file: SourceFile, *, may_download: bool) -> bool:
+        if self._at_hand(corpus, file):
+            return True
+        if len(self._ahead) >= self._pool.width or not (
+            may_download or file.is_local or self._store.get(Download(file))
+        ):
+            return False
+        if self._wanted is None:
+            self._wanted = self._cleanup.enter_context(self._store.scratch())
+            self._pool.progress.say(f"{corpus}: reading files up to a cap, from {file.name} on.")
+        self._expect_downloads([file])
+        self._pool.progress.expect("tokenize", file.size)
+        self._started_bytes += file.size
+        self._pool.fit(self._started_bytes)
+        arguments = self._wanted, self._store, self._project.encoding(corpus), file
+        self._ahead[corpus, file] = self._pool.submit(_tokenize_while_wanted, *arguments)
+        return True
+
+    def peek(self, corpus: str, file: SourceFile) -> TokenizedShard | None:
+        if (corpus, file) not in self._ahead:
+            return self._at_hand(corpus, file)
+        if not (outcome := self._unless_faulty(self._ahead[corpus, file])):
+            return None
+        self._early[corpus, file] = outcome
+        del self._ahead[corpus, file]
+        return TokenizedShard(corpus, file, outcome[0], outcome[1], self._project.encoding(corpus))
+
+    def _at_hand(self, corpus: str, file: SourceFile) -> TokenizedShard | None:
+        return self._finder.shards.get((corpus, file.name)) or self._finder.stored(corpus, file)
+
+    def _unless_faulty(self, job: Future[Outcome | None]) -> Outcome | None:
+        with suppress(Exception):
+            return self._pool.awaited(job)
+        return None
 
     def _expect_downloads(self, files: Sequence[SourceFile]) -> list[SourceFile]:
         self._finder.claim_downloads(files)
@@ -60,7 +140,7 @@ class Tokenizing:
         for number, future in self._pool.as_finished(jobs.tokenize, calls):
             file = files[number]
             try:
-                content, result, raw = future.result()
+                outcome = future.result()
             except (CorpusError, OSError) as failure:
                 failed += 1
                 message = explained(failure)
@@ -68,18 +148,22 @@ class Tokenizing:
                     progress.say(f"{message.removesuffix('.')}. Going on with the other files.", warning=True)
                 failures.setdefault(message, failure)
                 continue
-            if raw and not raw.reused:
-                self._finder.results[Download(file).name] = raw
-                progress.reach("download", file.name, file.size)
-            progress.reach("tokenize", file.name, file.size)
-            self._finder.keep(corpus, file, content, result)
-            progress.tokenized(corpus, file.name)
-            self._remark_on(self._finder.shards[corpus, file.name], is_only=len(files) == 1)
-            self._drop_download(corpus, file)
+            self._accept(corpus, file, outcome, is_only=len(files) == 1)
         if len(failures) > 1 and all(type(failure) is CorpusError for failure in failures.values()):
             raise CorpusError(*[part for message in sorted(failures) for part in ("\n", *failures[message].args)][1:])
         if failures:
             raise next(iter(failures.values()))
+
+    def _accept(self, corpus: str, file: SourceFile, outcome: Outcome, *, is_only: bool) -> None:
+        progress, (content, result, raw) = self._pool.progress, outcome
+        if raw and not raw.reused:
+            self._finder.results[Download(file).name] = raw
+            progress.reach("download", file.name, file.size)
+        progress.reach("tokenize", file.name, file.size)
+        self._finder.keep(corpus, file, content, result)
+        progress.tokenized(corpus, file.name)
+        self._remark_on(self._finder.shards[corpus, file.name], is_only=is_only)
+        self._drop_download(corpus, file)
 
     def _remark_on(self, shard: TokenizedShard, *, is_only: bool) -> None:
         corpus, facts, name = shard.corpus, shard.result.facts, shard.file.name
@@ -119,3 +203,18 @@ class Tokenizing:
                         theirs = Inventory(Finder(self._project, self._pool), name)
                         wanted |= {f.content for f in (theirs.needed.values() if config.keep_raw else theirs.missing)}
         return self._wanted_by_others[corpus]
+
+
+def _tokenize_while_wanted(
+    pool: Pool, wanted: Path, store: Store, encoding: Encoding, file: SourceFile
+) -> Outcome | None:
+    def check() -> None:
+        pool.check()
+        if not wanted.exists():
+            raise Stopped
+
+    stoppable = copy.copy(pool)
+    stoppable.check = check  # type: ignore[method-assign]
+    with suppress(Stopped):
+        return jobs.tokenize(stoppable, store, encoding, file)
+    return None

@@ -16,8 +16,9 @@ class Server:
     """`faults` maps a regex over "METHOD path" to a list of things to do to the next requests that match."""
 
     def __init__(self):
-        self.requests, self.faults = [], {}
+        self.requests, self.ranges, self.faults = [], [], {}
         self._closed = threading.Event()
+        self.halfway = self._closed.wait
         server = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -58,8 +59,13 @@ class Server:
             headers = dict(headers)
         else:
             status, headers, body = self.answer(request, url.path, form)
-        if status == 200 and (asked := re.fullmatch(r"bytes=(\d+)-", request.headers.get("Range", ""))):
+        if (
+            status == 200
+            and fault != "no ranges"
+            and (asked := re.fullmatch(r"bytes=(\d+)-", request.headers.get("Range", "")))
+        ):
             headers["Content-Range"] = f"bytes {asked[1]}-{len(body) - 1}/{len(body)}"
+            self.ranges.append(int(asked[1]))
             status, body = 206, body[int(asked[1]) :]
         if fault == "flip":
             body = body[:-9] + bytes([body[-9] ^ 1]) + body[-8:]
@@ -69,7 +75,9 @@ class Server:
                 request.send_header(name, str(value))
         request.end_headers()
         if request.command != "HEAD":
-            request.wfile.write(body[: len(body) // 2] if fault == "drop" else body)
+            request.wfile.write(body[: len(body) // 2] if fault in ("drop", "stall halfway") else body)
+        if fault == "stall halfway":
+            self.halfway()
 
 
 class FileServer(Server):
