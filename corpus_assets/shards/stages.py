@@ -13,6 +13,8 @@ from corpus_assets.store.stage import Draft, Stage
 from corpus_assets.workers.pool import Pool
 
 RAW = "data"
+PARTIAL = "partial"
+"""The store's folder for unfinished downloads, which outlive their drafts."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Download(Stage[dict[str, None]]):
             received += count
             pool.progress.reach("download", self.file.name, min(received, self.file.size))
 
-        fetch(self.file, draft.folder / RAW, advance)
+        store = draft.folder.parents[1]
+        fetch(self.file, draft.folder / RAW, advance, store / PARTIAL / self.key)
         return {}
 
 
