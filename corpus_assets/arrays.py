@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
+_DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "bBhHiIqQd")}
 
 
 def from_numpy(values: Array) -> pa.Array:
@@ -26,9 +27,9 @@ def from_numpy(values: Array) -> pa.Array:
 
 def to_numpy(column: pa.Array) -> Array:
     """Integers or booleans, with 0 for null."""
-    if column.type == pa.bool_():
+    if pa.types.is_boolean(column.type):
         return to_numpy(column.cast(pa.uint8())).view(bool)
-    dtype = np.dtype(str(column.type))
+    dtype = _DTYPES[column.type.id]
     values = np.frombuffer(column.buffers()[1] or b"", dtype, len(column), column.offset * dtype.itemsize)
     return np.where(to_numpy(column.is_valid()), values, 0) if column.null_count else values
 

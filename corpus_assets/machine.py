@@ -52,7 +52,7 @@ def _tune_allocator() -> None:
             _M_TRIM_THRESHOLD: 128 << 20,
             # The size of a thread's heap. With less, glibc unmaps each heap as soon as it is empty.
             _M_TOP_PAD: 64 << 20,
-            _M_ARENA_MAX: min(os.cpu_count() or 1, 8),
+            _M_ARENA_MAX: 2,
         }
         # musl has no such function.
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):

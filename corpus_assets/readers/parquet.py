@@ -150,5 +150,5 @@ def _runs(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterat
 
 
 def _gathered(parts: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for run in _runs(parts, pa.RecordBatch.get_total_buffer_size, 2 * BATCH_BYTES):
+    for run in _runs(parts, pa.RecordBatch.get_total_buffer_size, BATCH_BYTES * 3 // 2):
         yield run[0] if len(run) == 1 else pa.concat_batches(run)

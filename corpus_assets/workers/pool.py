@@ -190,7 +190,7 @@ class Pool:
             for item in items:
                 self.check()
                 pending.append(self._cores.submit(self._on_core, work, item))
-                while len(pending) > (ahead or max(2, 2 * self.threads // len(self._maps))):
+                while len(pending) > (ahead or max(2, (self.threads + 2) // len(self._maps))):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

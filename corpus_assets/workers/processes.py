@@ -1,5 +1,6 @@
 """Worker processes, for machines with more cores than one interpreter can feed."""
 
+import math
 import os
 import queue
 import signal
@@ -32,8 +33,13 @@ class Processes:
         self._waiters = ThreadPoolExecutor(most, "process")
 
     def allow(self, cores: int) -> None:
-        # gigatoken's own threads share one copy of the vocabulary, and never take the GIL.
-        options = {"initargs": (os.getpid(), self._make_pool), "env": {"RAYON_NUM_THREADS": str(self._threads)}}
+        environment = {
+            # gigatoken's own threads never take the GIL. It has under two thirds of the work, and each holds a cache.
+            "RAYON_NUM_THREADS": str(math.ceil(self._threads * 0.6)),
+            # loky would take the caches for a leak, and start the process again.
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
+        }
+        options = {"initargs": (os.getpid(), self._make_pool), "env": environment}
         while len(self._all) < self._most and len(self._all) * self._threads < cores:
             self._all.append(loky.ProcessPoolExecutor(1, initializer=_start, **options))
             self._idle.put(self._all[-1])
