@@ -16,7 +16,7 @@ from corpus_assets.pipeline.finder import Finder
 from corpus_assets.pipeline.inventory import Inventory
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.publish import references_path
-from corpus_assets.shards.stages import Download, Tokenize
+from corpus_assets.shards.stages import PARTIAL, Download, Tokenize
 from corpus_assets.store.checksummed import read_checksummed
 from corpus_assets.store.claims import Claims
 from corpus_assets.store.fingerprints import known_hash
@@ -68,7 +68,7 @@ def _find(project: Project, keep_builds: int | None, forgotten: list[Claims]) ->
         finder = Finder(project, pool)
         wanted = {path for corpus in config.corpora for path in _current(finder, corpus)}
     needed = wanted | {store.root / name for name in _published(project)}
-    results = [path for path in store.folders() if path not in needed]
+    results = [path for path in store.folders() if path not in needed and path.parent.name != PARTIAL]
     if config.is_demo and any(path.parent.name in (Download.kind, Tokenize.kind) for path in results):
         raise CorpusError(
             f"Nothing was removed: there is no corpora.yaml here, and {store.root} holds shards that are not the "
@@ -78,9 +78,13 @@ def _find(project: Project, keep_builds: int | None, forgotten: list[Claims]) ->
     others = [claims for claims in Claims.all(store) if claims not in (project.claims, *forgotten)]
     spared = {claims.config: claims.claimed().keys() & {*results, *builds} for claims in others}
     kept, holding_sources = set().union(*spared.values()), _source_folders(project)
+    leftovers = [
+        *_leftovers(project),
+        *_partial_downloads(store, wanted.union(*(claims.claimed() for claims in others))),
+    ]
     paths = {
         kind: sorted(path for path in found if path not in kept and path.resolve() not in holding_sources)
-        for kind, found in (("result", results), ("leftover", _leftovers(project)), ("build", builds))
+        for kind, found in (("result", results), ("leftover", leftovers), ("build", builds))
     }
     freed = _freed([path for found in paths.values() for path in found])
     return Garbage(paths, freed, {owner: len(theirs) for owner, theirs in spared.items() if theirs}), wanted
@@ -113,6 +117,14 @@ def _leftovers(project: Project) -> Iterator[Path]:
     for path in store.root.glob("fingerprints/*"):
         memo = read_checksummed(path)
         if not (memo and os.path.exists(memo["path"]) and known_hash(store, memo["path"])):
+            yield path
+
+
+def _partial_downloads(store: Store, wanted: set[Path]) -> Iterator[Path]:
+    """Those that no build would go on with."""
+    for path in store.root.glob(f"{PARTIAL}/*"):
+        download = store.root / Download.kind / path.name
+        if download not in wanted or download.exists():
             yield path
 
 
