@@ -141,7 +141,7 @@ def run(arguments: Namespace) -> None:
             if arguments.partitions > 1 and not arguments.keep_sequential_samples:
                 for name, source in written.items():
                     written[name] = folder / f"{name}.partitioned"
-                    in_partition_order(source, selections[name], arguments.partitions, written[name])
+                    in_partition_order(builder.pool, source, selections[name], arguments.partitions, written[name])
         for name, target in targets.items():
             move_pair(written[name], target)
     for name, selection in selections.items():
