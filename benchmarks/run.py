@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 import building
+import caps
 import reading
 import scale
 from measuring import Row, remove
@@ -19,6 +20,7 @@ GROUPS = {
     "texts": ("Texts and tokenizers", building.texts),
     "reruns": ("Reruns", building.reruns),
     "after": ("After tokenizing", building.after_tokenizing),
+    "caps": ("Caps", caps.caps),
     "lookups": ("Lookups and start-up", scale.lookups),
     "files": ("Many files", scale.many_files),
     "documents": ("Many documents", scale.many_documents),
