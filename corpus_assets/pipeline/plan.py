@@ -81,8 +81,8 @@ class Plan:
         mixed = [name for name, _ in self.project.upstream(self.corpus, *self.config.splits)]
         return {
             "corpus": self.corpus,
-            "recipe": _recipe(self.config),
-            "mixed_recipes": {name: _recipe(corpora[name]) for name in mixed if name != self.corpus},
+            "recipe": recipe_of(self.config),
+            "mixed_recipes": {name: recipe_of(corpora[name]) for name in mixed if name != self.corpus},
             **self.encoding.description,
         }
 
@@ -93,7 +93,7 @@ class Plan:
                 raise CorpusError(f"corpora.{name}.{key}: {problem}. Name a field that exists, or remove this key.")
 
 
-def _recipe(config: CorpusConfig) -> dict[str, Any]:
+def recipe_of(config: CorpusConfig) -> dict[str, Any]:
     """A corpus's config as a build records it. A new key's default is None, so that it changes no other build's ID."""
     given = {"splits", "export", "snapshot_every"} if config.is_mixture else None
     recipe = config.model_dump(mode="json", by_alias=True, include=given, exclude=_OPERATIONAL, exclude_none=True)
