@@ -107,9 +107,9 @@ def dclm(target: Path, corpus: Path) -> None:
         (folder / f"shard_{number % 280:08}_processed.jsonl.zst").write_bytes(zstd.compress(data))
 
 
-def numbers(target: Path) -> None:
-    """50M tiny documents, one in ten of them a repeat, and a validation file."""
-    for shard in range(50):
+def tiny_documents(target: Path) -> None:
+    """200M tiny documents, one in ten of them a repeat, and a validation file."""
+    for shard in range(200):
         values = np.arange(shard * 10**6, (shard + 1) * 10**6)
         values[::10] //= 7
         pq.write_table(
