@@ -1,9 +1,11 @@
 """Everything that decides a file's tokens, apart from the file."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypedDict
+from pathlib import Path
+from typing import Any, TypedDict
 
 from corpus_assets.config import CorpusConfig
 from corpus_assets.errors import CorpusError, Key
@@ -15,8 +17,9 @@ from corpus_assets.hashing import key_of
 from corpus_assets.readers.options import ReadOptions
 from corpus_assets.store.results import Result
 from corpus_assets.store.stage import Draft, Stage
+from corpus_assets.tokenization.lines import line_in_key
 from corpus_assets.tokenization.locating import Located
-from corpus_assets.tokenization.settings import check_class, template_of
+from corpus_assets.tokenization.settings import check_class, passed_on, template_of
 from corpus_assets.tokenization.tokenizer import Tokenizer
 from corpus_assets.workers.pool import Pool
 
@@ -24,6 +27,7 @@ from corpus_assets.workers.pool import Pool
 class TokenizerFacts(TypedDict, total=False):
     class_checked: bool
     template: tuple[Sequence[int], Sequence[int]]
+    passed_on: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class Encoding:
     markers: Markers
     reading: ReadOptions
     keep_empty: bool
+
+    @cached_property
+    def tokenizer_key(self) -> str:
+        line = line_in_key(self.tokenizer)
+        return f"{self.tokenizer.hash} by {line}" if line else self.tokenizer.hash
 
     @property
     def dtype(self) -> str:
@@ -84,7 +93,20 @@ class PrepareTokenizer(Stage[TokenizerFacts]):
 
         template = template_of(self.located) if self.config.add_special_tokens else Markers()
         prepare(self.located, self.config.eod_token, self.config.bos_token, draft.folder)
-        return {"class_checked": True, "template": (template.before, template.after)}
+        facts: TokenizerFacts = {"class_checked": True, "template": (template.before, template.after)}
+        # A repo's files never change, and may be out of reach when a later build needs them. A folder's are read then.
+        if self.located.kind == "hub":
+            # Offline, the cache may have every file but the chat template.
+            with suppress(CorpusError):
+                facts["passed_on"] = passed_on(self.located)
+        return facts
+
+    def add_to_build(self, encoding: Encoding, folder: Path) -> None:
+        """Writes the files for transformers beside the tokenizer's own."""
+        from corpus_assets.tokenization.for_transformers import write_for_transformers
+
+        settings = encoding.tokenizer_result.facts.get("passed_on") or passed_on(self.located.as_cached())
+        write_for_transformers(encoding.tokenizer, settings, folder)
 
 
 def _markers(config: CorpusConfig, name: str, tokenizer: Tokenizer, facts: TokenizerFacts) -> Markers:

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 ENCODINGS = ("gpt2", "r50k_base", "p50k_base", "p50k_edit", "cl100k_base", "o200k_base", "o200k_harmony")
 MARKER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 ADDED_TOKENS_FILE = "added_tokens.json"
+CHAT_TEMPLATE_FILE = "chat_template.jinja"
+TEKKEN_FILE = "tekken.json"
+_SETTINGS_FILES = (*MARKER_FILES, CHAT_TEMPLATE_FILE)
 
 
 class ModelKind(NamedTuple):
@@ -38,6 +41,8 @@ MODEL_KINDS = {
     "json": ModelKind("from_json", ("tokenizer.json",), ".json"),
     "sentencepiece": ModelKind("from_pieces", ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model"), ""),
     "merges": ModelKind("from_merges", ("vocab.json",)),
+    "tekken": ModelKind("from_json", (TEKKEN_FILE,)),
+    "qwen": ModelKind("from_known_ranks", ("qwen.tiktoken",)),
 }
 MODEL_FILES = tuple(file for kind in MODEL_KINDS.values() for file in kind.files)
 
@@ -53,14 +58,26 @@ class Located:
     special_tokens: dict[str, int] = field(default_factory=dict)
 
     def identity(self) -> object:
-        """Changes whenever the tokenizer may have. Added tokens only decide whether it is refused."""
-        hashes = {name: hash_file(path) for name, path in self.files.items() if name != ADDED_TOKENS_FILE}
+        """Changes whenever the tokenizer may have."""
+        # These decide no id, unless one is the model. Added tokens only decide whether it is refused.
+        idle = {ADDED_TOKENS_FILE, CHAT_TEMPLATE_FILE, TEKKEN_FILE, "qwen.tiktoken"}
+        idle.discard(next((name for name in MODEL_FILES if name in self.files), ""))
+        hashes = {name: hash_file(path) for name, path in self.files.items() if name not in idle}
         return self.kind, hashes or self.name, self.commit, self.pattern, self.special_tokens
 
     def find(self, name: str) -> Path | None:
         if self.kind != "hub":
             return self.files.get(name)
         return cast(Path | None, hub().model_file(self.name, str(self.commit), name))
+
+    def as_cached(self) -> "Located":
+        """With those of its settings that can be had without asking the Hub."""
+        if self.kind != "hub":
+            return self
+        from huggingface_hub import try_to_load_from_cache
+
+        found = {name: try_to_load_from_cache(self.name, name, revision=self.commit) for name in _SETTINGS_FILES}
+        return Located("files", self.name, {name: Path(path) for name, path in found.items() if isinstance(path, str)})
 
     def model_file(self) -> str | None:
         return next(filter(self.find, MODEL_FILES), None)
@@ -93,7 +110,8 @@ def _by_name(setting: str, folder: Path, pins: Pins) -> Located:
         raise CorpusError("a tokenizer cannot be a URL. Name its Hub repo as OWNER/NAME, or download it.")
     path = folder / os.path.expanduser(setting)
     if path.is_dir():
-        return Located("files", setting, _present(path, (*MODEL_FILES, "merges.txt", ADDED_TOKENS_FILE, *MARKER_FILES)))
+        names = *MODEL_FILES, "merges.txt", ADDED_TOKENS_FILE, *_SETTINGS_FILES
+        return Located("files", setting, _present(path, names))
     repo = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:@(.+))?", setting)
     is_file_name = setting.endswith((".json", ".model", ".tiktoken", ".txt"))
     if repo and not is_file_name and not path.exists():
@@ -104,7 +122,7 @@ def _by_name(setting: str, folder: Path, pins: Pins) -> Located:
             f"({', '.join(ENCODINGS)})."
         )
     # A model's settings speak only for the tokenizer that has its usual name beside them.
-    beside = _present(path.parent, MARKER_FILES) if path.name == "tokenizer.json" else {}
+    beside = _present(path.parent, _SETTINGS_FILES) if path.name == "tokenizer.json" else {}
     roles = {kind.ending: kind.files[0] for kind in MODEL_KINDS.values() if kind.ending is not None}
     role = roles[max(filter(path.name.lower().endswith, roles), key=len)]
     return Located("files", setting, {role: _existing(folder, setting)} | beside)

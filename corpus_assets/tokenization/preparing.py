@@ -23,9 +23,10 @@ from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.hashing import hash_bytes, hash_file
 from corpus_assets.sources.schemes import hub
-from corpus_assets.tokenization.byte_level import PATTERNS, bpe_json, ranks_json
+from corpus_assets.tokenization.byte_level import PATTERNS, added_token, bpe_json, ranks_json
 from corpus_assets.tokenization.locating import Located
-from corpus_assets.tokenization.reference import compiled
+from corpus_assets.tokenization.makers import KNOWN_RANKS, is_tekken, read_tekken
+from corpus_assets.tokenization.reference import load_json
 from corpus_assets.tokenization.settings import check_class, read_json, read_settings
 from corpus_assets.tokenization.tokenizer import JSON_FILE, SENTENCEPIECE_FILE, Tokenizer
 
@@ -58,7 +59,11 @@ def from_bytes(_located: Located, folder: Path) -> Model:
 
 
 def from_json(located: Located, folder: Path) -> Model:
-    return _tokenizer_json(read_json(located.model_path()), located.name, folder)
+    content = read_json(located.model_path())
+    if not is_tekken(content):
+        return _tokenizer_json(content, located.name, folder)
+    ids, pattern, special_tokens = read_tekken(content, located.name)
+    return _with_markers(_from_ranks(ids, pattern, special_tokens, located.name, folder), "</s>", "<s>")
 
 
 def from_merges(located: Located, folder: Path) -> Model:
@@ -66,8 +71,7 @@ def from_merges(located: Located, folder: Path) -> Model:
         raise CorpusError(f"{located.name} has vocab.json but no merges.txt. Use {{vocab: FILE, merges: FILE}}.")
     content = _vocab_and_merges(located.model_path(), merges)
     if (end := content["model"]["vocab"].get(END_OF_TEXT)) is not None:
-        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-        content["added_tokens"] = [{"id": end, "content": END_OF_TEXT, "special": True} | flags]
+        content["added_tokens"] = [added_token(END_OF_TEXT, end, special=True)]
     return _tokenizer_json(content, located.name, folder)
 
 
@@ -88,22 +92,18 @@ def _tokenizer_json(content: dict[str, Any], name: str, folder: Path) -> Model:
         raise CorpusError(f'{name} has BPE dropout, so its ids are random. Set "dropout" to null in it.')
     (folder / JSON_FILE).write_bytes(json := msgspec.json.encode(content))
     try:
-        loaded = compiled(json)
+        vocab = load_json(json).vocab()
     except ValueError as error:
         raise CorpusError(f"the tokenizers library cannot load {name}: {error}") from None
-    end = next((id for id, token in loaded.added_tokens.items() if token.content == END_OF_TEXT), None)
-    size = max(loaded.get_vocab().values()) + 1
-    return Model(Tokenizer(folder, "tokenizers", hash_bytes(json), size, end, end), loaded.token_to_id)
+    is_added = any(token["content"] == END_OF_TEXT for token in content.get("added_tokens") or ())
+    end = vocab[END_OF_TEXT] if is_added else None
+    return Model(Tokenizer(folder, "tokenizers", hash_bytes(json), max(vocab.values()) + 1, end, end), vocab.get)
 
 
 def from_pieces(located: Located, folder: Path) -> Model:
     path, name = located.model_path(), located.name
     if re.match(rb"(\xef\xbb\xbf)?[A-Za-z0-9+/]+=* \d+\r?\n", path.read_bytes()[:256]):
-        raise CorpusError(
-            f"{name} is a tiktoken rank file, which holds neither a split pattern nor special tokens. Give them: "
-            f"{{ranks: FILE, pattern: PATTERN, special_tokens: {{TOKEN: ID}}}}, where PATTERN is a regular expression "
-            f"or one of {', '.join(PATTERNS)}."
-        )
+        return from_known_ranks(located, folder)
     try:
         processor = sentencepiece.SentencePieceProcessor(model_file=str(path))
     except (OSError, RuntimeError):
@@ -144,18 +144,56 @@ def from_encoding(located: Located, folder: Path) -> Model:
     return _tiktoken(content, made["pat_str"], made["special_tokens"], folder)
 
 
+def from_known_ranks(located: Located, folder: Path) -> Model:
+    path, name = located.model_path(), located.name
+    # Git on Windows may have changed the line endings.
+    known = KNOWN_RANKS.get(hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest())
+    if known is None:
+        raise CorpusError(
+            f"{name} is a tiktoken rank file, which holds neither a split pattern nor special tokens, and it is not "
+            "Llama 3's, Llama 4's or Qwen's. Give them: {ranks: FILE, pattern: PATTERN, special_tokens: {TOKEN: ID}}, "
+            f"where PATTERN is a regular expression or one of {', '.join(PATTERNS)}."
+        )
+    pattern = PATTERNS[known.pattern]
+    content = ranks_json(_read_ranks(path, name), pattern)
+    if known.normalizes:
+        # tiktoken cannot, and Python's tables change with its version.
+        content["normalizer"] = {"type": "NFC"}
+        content["added_tokens"] = [added_token(token, id, special=True) for token, id in known.special_tokens.items()]
+        return _with_markers(_tokenizer_json(content, name, folder), known.eos, known.bos)
+    return _with_markers(_tiktoken(content, pattern, known.special_tokens, folder), known.eos, known.bos)
+
+
+def _with_markers(model: Model, eos: str, bos: str | None) -> Model:
+    bos_id = model.id_of(bos) if bos else None
+    return Model(replace(model.tokenizer, eod_id=model.id_of(eos), bos_id=bos_id), model.id_of)
+
+
 def from_ranks(located: Located, folder: Path) -> Model:
+    ranks = _read_ranks(located.files["ranks"], located.name)
+    pattern = PATTERNS.get(str(located.pattern), str(located.pattern))
+    return _from_ranks(ranks, pattern, located.special_tokens, located.name, folder)
+
+
+def _read_ranks(path: Path, name: str) -> dict[bytes, int]:
     try:
-        lines = [line.split() for line in located.files["ranks"].read_text("utf-8-sig").splitlines() if line]
+        lines = [line.split() for line in path.read_text("utf-8-sig").splitlines() if line]
         ranks = {base64.b64decode(token, validate=True): int(rank) for token, rank in lines}
     except ValueError:
-        raise CorpusError(f"{located.name} is not a rank file, whose lines are a token in base64 and a rank.") from None
+        raise CorpusError(f"{name} is not a rank file, whose lines are a token in base64 and a rank.") from None
+    if len(set(ranks.values())) < len(lines):
+        raise CorpusError(f"{name} must have no token or rank twice.")
+    return ranks
+
+
+def _from_ranks(
+    ranks: dict[bytes, int], pattern: str, special_tokens: dict[str, int], name: str, folder: Path
+) -> Model:
+    if not all(bytes([byte]) in ranks for byte in range(256)):
+        raise CorpusError(f"{name} must have a token for each byte.")
     taken = set(ranks.values())
-    if len(taken) < len(lines) or not all(bytes([byte]) in ranks for byte in range(256)):
-        raise CorpusError(f"{located.name} must have a token for each byte, and no token or rank twice.")
-    if clashing := [token for token, id in located.special_tokens.items() if id in taken]:
+    if clashing := [token for token, id in special_tokens.items() if id in taken]:
         raise CorpusError(f"special_tokens: {quoted(clashing)} has the id of an ordinary token. Correct the id.")
-    pattern = PATTERNS.get(str(located.pattern), str(located.pattern))
     # A mistyped name is a valid expression too, and tiktoken leaves out whatever text a pattern does not match.
     probe = "It's 2,024\r\n\t é  中文 \x00😀.\n"
     try:
@@ -164,7 +202,7 @@ def from_ranks(located: Located, folder: Path) -> Model:
         raise CorpusError(f"pattern: this is not a regular expression ({error}).") from None
     if encoding.decode(encoding.encode_ordinary(probe)) != probe:
         raise CorpusError(f"pattern: it must match all text. Give the makers' pattern or one of {', '.join(PATTERNS)}.")
-    return _tiktoken(ranks_json(ranks, pattern), pattern, located.special_tokens, folder)
+    return _tiktoken(ranks_json(ranks, pattern), pattern, special_tokens, folder)
 
 
 def _tiktoken(content: dict[str, Any], pattern: str, special_tokens: dict[str, int], folder: Path) -> Model:

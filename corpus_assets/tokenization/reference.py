@@ -1,20 +1,21 @@
 """The libraries that define the right ids."""
 
+import json
+import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.tokenization.byte_level import ranks_of
+from corpus_assets.tokenization.byte_level import ranks_of, spell
 from corpus_assets.tokenization.tokenizer import JSON_FILE, SENTENCEPIECE_FILE, Tokenizer
 
-if TYPE_CHECKING:
-    import tokenizers
-
 Ids = NDArray[Any]
+BYTES_MARKERS = {256: "<|eod|>", 257: "<|bos|>"}
 
 
 class Reference(Protocol):
@@ -23,48 +24,71 @@ class Reference(Protocol):
     def decode(self, ids: Sequence[int]) -> str:
         """Special tokens are spelled out, and the bytes of a cut character become U+FFFD."""
 
-
-@lru_cache(maxsize=1)
-def compiled(json: bytes) -> "tokenizers.CompiledTokenizer":
-    """Kept, since a large vocabulary takes a second and hundreds of megabytes, and is checked just before its use."""
-    import tokenizers
-
-    # The worker pool decides how many cores are used.
-    tokenizers.set_max_threads(1)
-    return tokenizers.Tokenizer.from_str(json.decode()).compile()
+    def spelling(self, id: int) -> str | None:
+        """The token as a tokenizer's files write it."""
 
 
 class TokenizersReference:
-    def __init__(self, json: bytes) -> None:
-        self._compiled = compiled(json)
+    """Either line of the library: 1.0, or the 0.2x that transformers needs, which raises bare Exceptions."""
+
+    def __init__(self, content: bytes) -> None:
+        import tokenizers
+
+        self._is_older = tokenizers.__version__.startswith("0.")
+        try:
+            loaded: Any = tokenizers.Tokenizer.from_str(content.decode())
+            if self._is_older:
+                loaded.no_padding()
+                loaded.no_truncation()
+                loaded.encode_special_tokens = True
+                # The worker pool decides how many cores are used.
+                os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+            else:
+                tokenizers.set_max_threads(1)
+                loaded = loaded.compile()
+        except Exception as error:
+            raise ValueError(error) from None
+        self._loaded = loaded
+
+    def vocab(self) -> dict[str, int]:
+        return dict(self._loaded.get_vocab())
 
     def encode(self, texts: list[str]) -> list[Ids]:
         try:
-            encodings = self._compiled.encode_batch(
+            if self._is_older:
+                encodings = self._loaded.encode_batch_fast(texts, add_special_tokens=False)
+                return [np.array(encoding.ids, np.uint32) for encoding in encodings]
+            encodings = self._loaded.encode_batch(
                 texts, add_special_tokens=False, encode_special_tokens=True, padding=None, truncation=None
             )
-        except ValueError as error:
+        except Exception as error:
             raise CorpusError(f"the tokenizers library cannot encode a document: {error}") from None
         return [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._compiled.decode(ids, skip_special_tokens=False)
+        return str(self._loaded.decode(ids, skip_special_tokens=False))
+
+    def spelling(self, id: int) -> str | None:
+        token: str | None = self._loaded.id_to_token(id)
+        return token
+
+
+# Kept, since a large vocabulary takes a second and hundreds of megabytes, and is checked just before its use.
+load_json = lru_cache(maxsize=1)(TokenizersReference)
 
 
 class TiktokenReference:
     def __init__(self, tokenizer: Tokenizer) -> None:
-        import msgspec
         import tiktoken
 
-        class Model(msgspec.Struct):
-            vocab: dict[str, int]
-
         self._json = (tokenizer.folder / JSON_FILE).read_bytes()
-        model = msgspec.json.decode(self._json, type=dict[str, msgspec.Raw])["model"]
+        # We wrote this file. Its merges would take far longer to parse, and tiktoken needs none.
+        vocab, _ = json.JSONDecoder().raw_decode(self._json.partition(b'"vocab":')[2].decode())
+        self._special = {id: token for token, id in tokenizer.special_tokens.items()}
         self._encoding = tiktoken.Encoding(
             tokenizer.hash,
             pat_str=str(tokenizer.pattern),
-            mergeable_ranks=ranks_of(msgspec.json.decode(model, type=Model).vocab),
+            mergeable_ranks=ranks_of(vocab),
             special_tokens=tokenizer.special_tokens,
         )
 
@@ -82,10 +106,18 @@ class TiktokenReference:
 
     @cached_property
     def _same_vocabulary(self) -> TokenizersReference:
-        return TokenizersReference(self._json)
+        try:
+            return load_json(self._json)
+        except ValueError as error:
+            raise CorpusError(f"neither tiktoken nor the tokenizers library can encode a document: {error}") from None
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._encoding.decode(ids)
+
+    def spelling(self, id: int) -> str | None:
+        with suppress(KeyError):
+            return self._special.get(id) or spell(self._encoding.decode_single_token_bytes(id))
+        return None
 
 
 class SentencePieceReference:
@@ -106,20 +138,26 @@ class SentencePieceReference:
                 start = stop + 1
         return text + str(self._processor.decode(list(ids[start:])))
 
+    def spelling(self, id: int) -> str | None:
+        return str(self._processor.id_to_piece(id))
+
 
 class BytesReference:
     def encode(self, texts: list[str]) -> list[Ids]:
         return [np.frombuffer(text.encode(), np.uint8) for text in texts]
 
     def decode(self, ids: Sequence[int]) -> str:
-        markers = {256: b"<|eod|>", 257: b"<|bos|>"}
-        return b"".join(markers.get(id) or bytes([id]) for id in ids).decode(errors="replace")
+        parts = (BYTES_MARKERS[id].encode() if id in BYTES_MARKERS else bytes([id]) for id in ids)
+        return b"".join(parts).decode(errors="replace")
+
+    def spelling(self, id: int) -> str | None:
+        return BYTES_MARKERS.get(id) or spell(bytes([id]))
 
 
 # By `Tokenizer.library`. Each imports its own library, since a reader of builds need not have the others.
 _REFERENCES: dict[str, Callable[[Tokenizer], Reference]] = {
     "tiktoken": TiktokenReference,
-    "tokenizers": lambda tokenizer: TokenizersReference((tokenizer.folder / JSON_FILE).read_bytes()),
+    "tokenizers": lambda tokenizer: load_json((tokenizer.folder / JSON_FILE).read_bytes()),
     "sentencepiece": SentencePieceReference,
     "bytes": lambda _: BytesReference(),
 }

@@ -8,12 +8,24 @@ import msgspec
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.markers import Markers
-from corpus_assets.tokenization.locating import ADDED_TOKENS_FILE, MARKER_FILES, Located
+from corpus_assets.tokenization.locating import (
+    ADDED_TOKENS_FILE,
+    CHAT_TEMPLATE_FILE,
+    MARKER_FILES,
+    TEKKEN_FILE,
+    Located,
+)
+from corpus_assets.tokenization.makers import is_tekken
 from corpus_assets.tokenization.tokenizer import JSON_FILE
 
 # The classes that give the plain ids of a file, by `model_type`. Among those that do not, Llama's drops a leading
 # space, GPT-NeoX's normalizes, and Qwen2's splits by its own pattern.
-_AGREEING = {"gpt2": "vocab.json", "roberta": "vocab.json", "bart": "vocab.json", "t5": "spiece.model"}
+_AGREEING = {
+    **dict.fromkeys(("gpt2", "roberta", "bart"), "vocab.json"),
+    "t5": "spiece.model",
+    "qwen": "qwen.tiktoken",
+    "sentencepiecebackend": "tokenizer.model",
+}
 # XLM-R, mBART and NLLB use this name, and all of them shift the file's ids.
 _FAIRSEQ_FILE = "sentencepiece.bpe.model"
 _DO_WITHOUT = "Or drop add_special_tokens; for `preprocess`, give --tokenizer-hf-no-include-special-tokens."
@@ -30,10 +42,24 @@ def read_settings(located: Located) -> list[dict[str, Any]]:
     return [read_json(path) for name in MARKER_FILES if (path := located.find(name))]
 
 
+def passed_on(located: Located) -> dict[str, Any]:
+    """The settings that decide none of a build's tokens, and that a trainer needs."""
+    settings = read_settings(located)
+    found = {key: _setting(settings, key) for key in ("chat_template", "pad_token", "unk_token", "model_max_length")}
+    if path := located.find(CHAT_TEMPLATE_FILE):
+        found["chat_template"] = path.read_text("utf-8", "replace")
+    # Older files describe a token with an object.
+    return {
+        key: value.get("content") if key.endswith("_token") and isinstance(value, dict) else value
+        for key, value in found.items()
+        if value is not None
+    }
+
+
 def check_class(located: Located) -> None:
     """Refuses a folder or repo whose rules are in the code of its class, and not in a tokenizer.json."""
     file = located.model_file()
-    if file is not None and file != JSON_FILE and (problem := _class_problem(located, file)):
+    if file is not None and file not in (JSON_FILE, TEKKEN_FILE) and (problem := _class_problem(located, file)):
         plain = "{vocab: FILE, merges: FILE}" if file == "vocab.json" else f"the path of {file}"
         raise CorpusError(
             f"{located.name} has no tokenizer.json, and {problem}, so {file} alone may not give the model's ids. "
@@ -46,9 +72,9 @@ def template_of(located: Located) -> Markers:
     if located.kind in ("bytes", "encoding"):
         return Markers()
     settings = read_settings(located)
-    if path := located.find(JSON_FILE):
+    if (path := located.find(JSON_FILE)) and not is_tekken(content := read_json(path)):
         try:
-            template = _template(read_json(path).get("post_processor"))
+            template = _template(content.get("post_processor"))
         except (LookupError, TypeError, ValueError):
             raise CorpusError(
                 f"the post_processor of {located.name} does not just put ids before and after the text. "

@@ -46,7 +46,13 @@ def gpt2():
 
 
 def by_tokenizers(path):
-    compiled = tokenizers.Tokenizer.from_file(path).compile()
+    loaded = tokenizers.Tokenizer.from_file(str(path))
+    if tokenizers.__version__.startswith("0."):
+        loaded.no_padding()
+        loaded.no_truncation()
+        loaded.encode_special_tokens = True
+        return lambda text: loaded.encode(text, add_special_tokens=False).ids
+    compiled = loaded.compile()
     options = {"add_special_tokens": False, "encode_special_tokens": True, "padding": None, "truncation": None}
     return lambda text: compiled.encode(text, **options).ids
 

@@ -1,7 +1,6 @@
 """The fast path against the reference libraries, on text that is meant to tell them apart."""
 
 import json
-import random
 import unicodedata
 
 import pyarrow as pa
@@ -11,70 +10,12 @@ import tiktoken
 from tiktoken_ext import openai_public
 
 from corpus_assets.config import RankFile
-from corpus_assets.standalone.tokenizer import temporary_tokenizer
-from corpus_assets.tokenization.byte_level import PATTERNS, pre_tokenizer
+from corpus_assets.tokenization.byte_level import DEEPSEEK_PATTERNS, PATTERNS, pre_tokenizer, ranks_json
 from corpus_assets.tokenization.differences import diverted
-from corpus_assets.tokenization.encoder import Encoder
 
 from support import references
+from support.hostile import ASSIGNED_PLANES, CHARACTERS, assert_same_ids, hostile
 from support.references import GPT2, MINILM, NEOX, ROBERTA, SMOL, T5, XLMR, by_tokenizers, model_file
-
-CHARACTERS = [chr(point) for point in range(0x110000) if not 0xD800 <= point < 0xE000]
-ASSIGNED_PLANES = [c for c in CHARACTERS if ord(c) < 0x34000 or 0xE0000 <= ord(c) < 0xE0200]
-FRAGMENTS = [
-    *("<|endoftext|>", "<|padding|>", "<|im_start|>", "</s>", "<s>", "<mask>", "[CLS]", "<tool>", "the<tool> "),
-    *("'s", "'S", "'ll", "'LL", "'ſ", "'", "/", ".", "!\n", "a", "Ab", "AB", "the", "1", "1234567", "٣", "K", "\u212a"),
-    *(
-        " ",
-        "  ",
-        " " * 27,
-        "\t",
-        "\n",
-        "\r\n",
-        "\n \n",
-        "\x00",
-        "\x0b",
-        "\x1c",
-        "\x85",
-        "\xa0",
-        "\u2000",
-        "\u2028",
-        "\ufeff",
-    ),
-    *(
-        "e\u0301",
-        "\u0323\u0301",
-        "\u0338",
-        "한",
-        "\u1112\u1161\u11ab",
-        "中文",
-        "😀",
-        "\u088f",
-        "\u0295",
-        "\u1acf",
-        "\U000323b0",
-    ),
-]
-
-
-def hostile(count, seed=0):
-    dice = random.Random(seed)
-
-    def fragment():
-        return dice.choice(dice.choices([FRAGMENTS, CHARACTERS[:0x3000], CHARACTERS], [20, 2, 1])[0])
-
-    return ["".join(fragment() for _ in range(dice.randint(0, 14))) for _ in range(count)]
-
-
-def assert_same_ids(setting, reference, texts, engine):
-    with temporary_tokenizer(setting) as tokenizer:
-        encoder = Encoder(tokenizer)
-        encoded = encoder.encode(pa.array(texts).cast(pa.large_binary()))
-    assert encoder.engine == engine
-    assert (encoder.why_not_fast is None) == (engine == "gigatoken")
-    wrong = [text[:80] for n, text in enumerate(texts) if encoded.of(n).tolist() != reference(text)]
-    assert wrong[:5] == []
-    return encoded
 
 
 def test_gpt2_equals_tiktoken_on_hostile_text():
@@ -152,6 +93,10 @@ def split_by(name, **changes):
     return edit
 
 
+def deepseek(json):
+    json["pre_tokenizer"] = pre_tokenizer(*DEEPSEEK_PATTERNS)
+
+
 def nfc(json):
     json["normalizer"] = {"type": "NFC"}
 
@@ -168,6 +113,7 @@ def nfc(json):
         ([split_by("llama3"), lambda json: json["model"].update(ignore_merges=True)], "gigatoken"),
         ([split_by("qwen2"), nfc], "gigatoken"),
         ([split_by("o200k_base")], "gigatoken"),
+        ([deepseek], "gigatoken"),
         ([split_by("cl100k_base")], "tokenizers"),
         ([split_by("llama3", behavior="Removed")], "tokenizers"),
         ([split_by("o200k_base", behavior="Removed", invert=True)], "gigatoken"),
@@ -192,13 +138,29 @@ def test_the_named_patterns_are_tiktokens_own(monkeypatch):
         assert PATTERNS[ours] == getattr(openai_public, theirs)()["pat_str"]
 
 
-@pytest.mark.parametrize("name", [*PATTERNS, r"\s+|\S{1,3}"])
-def test_a_rank_file_equals_tiktoken(tmp_path, name):
+def pair_ranks():
     # With every pair of bytes a token, any difference in splitting shows. No merge leads to the last token.
     pairs = [bytes([a, b]) for a in range(192) for b in range(256) if not 128 <= b < 192]
-    ranks = {
-        token: rank for rank, token in enumerate([*(bytes([byte]) for byte in range(256)), *pairs, "中文".encode()])
-    }
+    tokens = *(bytes([byte]) for byte in range(256)), *pairs, "中文".encode()
+    return {token: rank for rank, token in enumerate(tokens)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edit", [deepseek, split_by("qwen3.5"), split_by("tekken"), nfc])
+def test_newer_patterns_and_nfc_agree_on_all_of_unicode(tmp_path, edit):
+    edit(content := ranks_json(pair_ranks(), PATTERNS["gpt2"]))
+    (path := tmp_path / "edited.json").write_text(json.dumps(content))
+    # Ideographs and syllables come in blocks that are all alike.
+    varied = [
+        c for c in ASSIGNED_PLANES if ord(c) % 16 == 0 or not unicodedata.name(c, "").startswith(("CJK", "HANGUL"))
+    ]
+    texts = [f"A{c}Ab .{c}.1{c}1 {c}\n中{c}\u0334\u0345{c}{c}\u0307" for c in varied]
+    assert_same_ids(str(path), by_tokenizers(path), texts + hostile(5000), "gigatoken")
+
+
+@pytest.mark.parametrize("name", [*PATTERNS, r"\s+|\S{1,3}"])
+def test_a_rank_file_equals_tiktoken(tmp_path, name):
+    ranks = pair_ranks()
     (path := tmp_path / "pairs.tiktoken").write_bytes(references.rank_file(ranks))
     encoding = tiktoken.Encoding(name, pat_str=PATTERNS.get(name, name), mergeable_ranks=ranks, special_tokens={})
     texts = hostile(10_000) + [f"A{c}Ab .{c}'s" for c in ASSIGNED_PLANES] * (name == "o200k_base")

@@ -1,3 +1,4 @@
+import base64
 import json
 import shutil
 import sys
@@ -5,6 +6,7 @@ import sys
 import pytest
 
 from corpus_assets.tokenization import differences
+from corpus_assets.tokenization.byte_level import PATTERNS
 
 from support import references
 from support.references import GPT2, MINILM, NEOX, SMOL, T5, XLMR, by_tokenizers, model_file, model_folder
@@ -159,3 +161,50 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 def test_the_fast_engines_memory_is_bounded(space):
     # Eight million distinct words, which an unbounded cache keeps in over a gigabyte.
     assert int(space.command("python", "-c", ENCODE_DISTINCT_WORDS)) < 750_000
+
+
+def tekken(**config):
+    tokens = [*(bytes([byte]) for byte in range(256)), b"ab", b"12", b"abc"]
+    vocab = [{"rank": rank, "token_bytes": base64.b64encode(token).decode()} for rank, token in enumerate(tokens)]
+    sizes = {"default_vocab_size": 288, "default_num_special_tokens": 30}
+    return {"config": {"pattern": PATTERNS["tekken"]} | sizes | config, "vocab": vocab}
+
+
+@pytest.mark.parametrize("setting", ["model", "model/tekken.json"])
+def test_tekkens_ids_follow_its_special_tokens_and_stop_at_its_size(space, setting):
+    space.write("model/tekken.json", json.dumps(tekken()))
+    space.write("model/config.json", json.dumps({"model_type": "mistral"}))
+    assert built(space, ["abc12"], tokenizer=setting, bos=True) == [[1, 286, 129, 79, 80, 2]]
+    space.configure(tokenizer=setting, add_special_tokens=True)
+    assert "no tokenizer.json to say which special tokens it adds" in space.failure()
+
+
+def test_a_newer_tekken_names_its_special_tokens_and_a_damaged_one_is_refused(space):
+    special = [{"rank": rank, "token_str": token} for rank, token in enumerate(["<unk>", "<s>", "[X]", "</s>"])]
+    space.write("tekken.json", json.dumps(tekken() | {"special_tokens": special}))
+    assert built(space, ["a"], tokenizer="tekken.json") == [[127, 3]]
+    space.write("tekken.json", json.dumps(tekken(default_vocab_size=999)))
+    assert "tekken.json is not a whole tekken.json" in space.failure()
+
+
+def test_files_for_transformers_change_no_key_and_no_published_build(space):
+    def config():
+        return json.loads((space.latest / "tokenizer/tokenizer_config.json").read_text())
+
+    space.write("tok/tokenizer.json", model_file(GPT2).read_bytes())
+    space.write("tok/tokenizer_config.json", json.dumps({"chat_template": "old", "pad_token": {"content": "!"}}))
+    built(space, ["a"], tokenizer="tok")
+    assert config().items() >= {"eos_token": "<|endoftext|>", "chat_template": "old", "pad_token": "!"}.items()
+    space.write("tok/chat_template.jinja", "new")
+    space.write("tok/tekken.json", "{}")
+    assert space.build().reused
+    assert len([*(space.store / "tokenizers").iterdir()]) == 1
+    assert config()["chat_template"] == "old"
+    built(space, ["b"], tokenizer="tok")
+    assert config()["chat_template"] == "new"
+
+
+def test_a_builds_own_folder_serves_as_a_tokenizer(space):
+    space.write("t5.model", model_file(T5, "spiece.model").read_bytes())
+    first = built(space, ["Hello"], tokenizer="t5.model")
+    assert built(space, ["Hello"], tokenizer=str(space.latest.resolve() / "tokenizer")) == first
