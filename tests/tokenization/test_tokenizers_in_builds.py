@@ -140,7 +140,7 @@ def test_a_difference_that_is_not_on_the_list_fails_the_shard(space, monkeypatch
     space.write("in/a.jsonl", ["\u088f's" * repeats])
     space.configure(tokenizer="gpt2")
     assert "in/a.jsonl, line 1: gigatoken and the reference gave different ids" in space.failure()
-    assert [*(space.store / "tokens").iterdir()] == []
+    assert [*space.store.glob("tokens/*")] == []
 
 
 ENCODE_DISTINCT_WORDS = """
