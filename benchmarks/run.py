@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 import building
+import pieces
 import caps
 import reading
 import scale
@@ -18,6 +19,7 @@ GROUPS = {
     "formats": ("Input formats", building.formats),
     "readers": ("Readers beside their libraries", reading.readers),
     "texts": ("Texts and tokenizers", building.texts),
+    "pieces": ("SentencePiece", pieces.sentencepiece),
     "reruns": ("Reruns", building.reruns),
     "after": ("After tokenizing", building.after_tokenizing),
     "caps": ("Caps", caps.caps),

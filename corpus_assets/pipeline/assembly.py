@@ -7,7 +7,16 @@ from typing import Any
 from corpus_assets.checks.checks import FailedChecks, Record
 from corpus_assets.checks.verify import check_new_build
 from corpus_assets.disk import link, replacing
-from corpus_assets.formats.manifest import CHECKS, DONE, MANIFEST, REPORT, Manifest, as_json, done_text
+from corpus_assets.formats.manifest import (
+    CHECKS,
+    DONE,
+    MANIFEST,
+    REPORT,
+    TOKENIZER_FOLDER,
+    Manifest,
+    as_json,
+    done_text,
+)
 from corpus_assets.outputs.stages import Pair
 from corpus_assets.pipeline.plan import Plan
 from corpus_assets.reports.page import render_page
@@ -37,6 +46,7 @@ def assemble(
         for folder in {result.folder for result, _ in files.values()} - {plan.encoding.tokenizer_result.folder}:
             store.discard(folder)
         raise FailedChecks(checks, store.root / Tokenize.kind)
+    plan.project.tokenizer_stage(plan.corpus).add_to_build(plan.encoding, draft / TOKENIZER_FOLDER)
     engines = sorted({shard.engine for shard in plan.shards})
     write_report(manifest, Record(str(plan.folder), str(config_folder), engines, checks), draft)
     _write(draft / MANIFEST, as_json(manifest))

@@ -56,7 +56,7 @@ class Tokenize(Stage[ShardFacts]):
         encoding, reading, file = self.encoding, self.encoding.reading, self.file
         # Skipping bad records and the size limit only decide whether a file fails, so changing them redoes nothing.
         markers = encoding.markers.before, encoding.markers.after
-        common = key_of(self.version, encoding.tokenizer.hash, markers, reading.fields, encoding.keep_empty)
+        common = key_of(self.version, encoding.tokenizer_key, markers, reading.fields, encoding.keep_empty)
         optional = {
             "separator": reading.separator if file.format.layout in ("text", "tar") else None,
             "members": file.declared if file.format.layout == "tar" else None,
