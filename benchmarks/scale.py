@@ -13,9 +13,9 @@ from measuring import (
     BIN,
     BUILD,
     CORES,
-    STAGE,
     Case,
     Row,
+    Run,
     cold,
     configure,
     evict,
@@ -54,25 +54,23 @@ def many_files(setting: Setting) -> Iterator[Row]:
 
 
 def many_documents(setting: Setting) -> Iterator[Row]:
-    folder = setting.made("numbers")
+    folder = setting.made("tiny_documents")
 
-    def configure_with(**options: object) -> None:
-        splits = {"train": {"files": f"{folder}/train*"} | options, "val": {"files": f"{folder}/val*"}}
+    def built(files: list[str], **options: object) -> Run:
+        splits = {"train": {"files": files} | options, "val": {"files": f"{folder}/val*"}}
         Path("corpora.yaml").write_text(json.dumps({"corpora": {"c": {"tokenizer": "bytes", "splits": splits}}}))
+        remove("data")
+        return run(Case(BUILD))
 
-    configure_with()
-    plain = run(Case(BUILD))
-    yield Row("50M tiny documents: plain build", f"{plain.seconds:.0f} s, {plain.megabytes:,.0f} MB")
-    configure_with(exclude="val", dedup=True, shuffle=1)
-    chosen, rest = run(Case([*STAGE, "selection"])), run(Case(BUILD))
-    is_met = chosen.seconds < 60 and chosen.megabytes < 2000
-    yield Row(
-        "Selecting with exclude, dedup and shuffle",
-        f"{chosen.seconds:.0f} s, {chosen.megabytes:,.0f} MB",
-        "60 s, 2 GB",
-        is_met,
-    )
-    yield Row("The rest of that build", f"{rest.seconds:.0f} s, {rest.megabytes:,.0f} MB")
+    def shown(found: Run) -> str:
+        return f"{found.seconds:.0f} s, {found.megabytes:,.0f} MB"
+
+    files = [f"{folder}/train{shard}.parquet" for shard in range(200)]
+    yield Row("50M tiny documents: plain build", shown(built(files[:50])))
+    few, more, most = (built(files[:count], exclude="val", dedup=True, shuffle=1) for count in (20, 50, 200))
+    yield Row("With exclude, dedup and shuffle: the whole build", shown(more), "1.2 GB", more.megabytes < 1200)
+    yield Row("The same for 20M", shown(few))
+    yield Row("The same for 200M", shown(most), "1.2 times the memory", most.megabytes < 1.2 * few.megabytes)
 
 
 def lookups(setting: Setting) -> Iterator[Row]:

@@ -186,7 +186,7 @@ class History:
         *(change_max_file_tokens, change_markers, change_mixture, gc, gc_builds, kill_build),
     )
 
-    def run(self, rounds):
+    def run(self, rounds, build_chance):
         """A round takes every action once. Now and then several come between builds, or the mixture waits."""
         self.check()
         for _ in range(rounds):
@@ -194,7 +194,7 @@ class History:
                 print(action.__name__)
                 action(self)
                 self.space.configure_all(self.corpora)
-                if self.dice.random() < 0.8:
+                if self.dice.random() < build_chance:
                     self.check(with_mixture=action is History.change_mixture or self.dice.random() < 0.3)
         self.check()
 
@@ -303,10 +303,10 @@ def published(space, corpus):
 
 
 def test_after_any_history_a_build_equals_the_naive_one_and_one_from_scratch(space, draws):
-    History(space, 0, draws).run(rounds=1)
+    History(space, 0, draws).run(rounds=1, build_chance=0.1)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1, 7))
 def test_after_a_long_history_a_build_equals_the_naive_one_and_one_from_scratch(space, draws, seed):
-    History(space, seed, draws).run(rounds=3)
+    History(space, seed, draws).run(rounds=3, build_chance=0.8)

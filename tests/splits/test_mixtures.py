@@ -144,3 +144,12 @@ def test_a_document_that_a_sources_cap_cut_is_never_fused_to_the_next(space, opt
     space.configure_all({"a": source, "c": {"splits": {"train": mixture}}})
     space.build()
     assert read_pair(space.latest / "train") == [[*b"aaaa", 256]] * 3 + [[*b"aaa"]]
+
+
+@pytest.mark.parametrize("documents", [16, 1 << 19])
+def test_a_mixture_without_a_shuffle_has_the_keys_of_the_release(space, monkeypatch, documents):
+    monkeypatch.setattr("corpus_assets.splits.runs.SECTION_DOCUMENTS", documents)
+    configure(space, max_tokens=6400, max_epochs=2, dedup=True, max_file_tokens=4000)
+    with space.builder() as builder:
+        result = builder.selection("c", "train").result
+    assert [key[:8] for key in (result.key, *result.facts["pairs"])] == ["923c0d78", "cd4e893a", "9a5bf11e"]
