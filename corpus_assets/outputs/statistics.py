@@ -8,7 +8,6 @@ from corpus_assets.arrays import to_numpy
 from corpus_assets.formats.manifest import Lengths
 from corpus_assets.reports.labels import LabelTotals
 from corpus_assets.reports.lengths import LengthCounts, snapshot_points
-from corpus_assets.reports.plots import draw_plots
 from corpus_assets.splits.scratch import open_scratch
 from corpus_assets.splits.sections import Section, with_firsts
 from corpus_assets.splits.selection import Selection
@@ -29,7 +28,7 @@ def describe_split(pool: Pool, selection: Selection, folder: Path) -> Lengths:
                 counts += part
                 if counts.documents in points:
                     snapshots.append(counts)
-    draw_plots(f"{selection.corpus}/{selection.split}", counts, snapshots, folder)
+    next(pool.spread(_draw, [(f"{selection.corpus}/{selection.split}", counts, snapshots, folder)]))
     facts = totals.facts()
     return {
         **facts,
@@ -37,6 +36,13 @@ def describe_split(pool: Pool, selection: Selection, folder: Path) -> Lengths:
         "contexts": counts.contexts(facts["tokens"]),
         "snapshots": [{"documents": s.documents, "length_percentiles": s.percentiles()} for s in snapshots],
     }
+
+
+def _draw(pool: Pool, name: str, counts: LengthCounts, snapshots: list[LengthCounts], folder: Path) -> None:
+    # Only the process that draws needs Matplotlib, which takes half a second to load.
+    from corpus_assets.reports.plots import draw_plots
+
+    draw_plots(name, counts, snapshots, folder)
 
 
 def _count(section: Section, first: int, points: range, totals: LabelTotals) -> tuple[LabelTotals, list[LengthCounts]]:

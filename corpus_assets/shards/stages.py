@@ -88,4 +88,4 @@ class Count(Stage[CountFacts]):
     def make(self, pool: Pool, draft: Draft) -> CountFacts:
         from corpus_assets.shards.counting import count_shards
 
-        return count_shards(self.shards)
+        return next(pool.spread(count_shards, [(self.shards,)]))

@@ -25,6 +25,8 @@ class FastEngine:
             raise NotAccelerated(f"gigatoken cannot load it ({str(error).splitlines()[0]})") from None
         self._busy = self._most_busy = self._generation = self._largest_batch = 0
         self._watch = CacheWatch()
+        # The first call imports parts of NumPy, which fails if two threads do it at once.
+        self.encode(pa.nulls(0, pa.large_binary()))
 
     def encode(self, texts: pa.LargeBinaryArray) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         """All ids, and where each text's start."""

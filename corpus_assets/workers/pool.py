@@ -14,7 +14,7 @@ import socket
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -73,8 +73,6 @@ class Pool:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        if self._processes:
-            self._processes.close()
         self._jobs.shutdown()
         self._cores.shutdown()
 
@@ -104,6 +102,8 @@ class Pool:
 
     def stop(self) -> None:
         self._stopping.set()
+        if self._processes:
+            self._processes.close()
 
     def check(self) -> None:
         if self._stopping.is_set():
@@ -152,7 +152,11 @@ class Pool:
         if self._processes:
             futures = [self._processes.submit(job, *arguments) for arguments in calls]
             try:
-                yield from map(self.awaited, futures)
+                yield from (future.result() for future in futures)
+            except (RuntimeError, CancelledError):
+                # Stopping kills the processes, which is not the failure of their jobs.
+                self.check()
+                raise
             finally:
                 for future in futures:
                     future.cancel()
