@@ -20,6 +20,7 @@ MOST_IN_VAIN = 2
 # Plain JSONL gives at most a token per byte. Nothing bounds what a compressed byte, or a Parquet file's, may give.
 _BOUNDED = Format("jsonl", None)
 _LEAST_LINE_BYTES = 8
+_USUAL_LINE_BYTES = 1000
 _UNBOUNDED_BYTES = 1 << 80
 
 
@@ -99,7 +100,7 @@ class CapSearch:
         # A run that finds every needed shard in the store starts nothing.
         if bound.files >= len(self._shards) and (bound.files < self._started or not self._peek(bound.files)):
             certain = self._filling(bound, self._room, 1 / _LEAST_LINE_BYTES, self._densest)
-            likely = self._likely(_Prefix(), bound) if bound.tokens else certain + MOST_IN_VAIN
+            likely = self._likely(_Prefix(), bound) if bound.tokens else self._guess(bound, certain)
             self._start(min(likely, within), certain)
         taken = self._supply.shards(self._corpus, self._files[self._needed : bound.files + 1])
         self._shards[self._needed : bound.files + 1] = taken
@@ -164,6 +165,12 @@ class CapSearch:
         size = self._bytes[later.files] - self._bytes[earlier.files] or 1
         documents, tokens = later.documents - earlier.documents, later.tokens - earlier.tokens
         return self._filling(later, self._bytes, documents / size, tokens / size)
+
+    def _guess(self, bound: _Prefix, certain: int) -> int:
+        """Stands in for an estimate. Local files hide no waiting, and would only take cores from one that is enough."""
+        if not self._files[bound.files].is_local:
+            return certain + MOST_IN_VAIN
+        return max(certain, min(certain + MOST_IN_VAIN, self._filling(bound, self._bytes, 1 / _USUAL_LINE_BYTES, 1)))
 
     def _filling(self, start: _Prefix, ends: list[int], documents_per_byte: float, tokens_per_byte: float) -> int:
         def fills(end: int) -> bool:

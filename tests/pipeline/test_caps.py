@@ -105,6 +105,13 @@ def test_files_read_in_vain_leave_no_trace_in_the_build_or_its_status(space, ser
     assert len(stored(space, "tokens")) == 1
 
 
+def test_a_small_cap_reads_one_local_file(space):
+    for number in range(3):
+        space.write(f"in/{number}.parquet", lines(number))
+    space.configure({"train": {"files": "in/*", "max_tokens": 100}})
+    assert needed_files(space) == len(stored(space, "tokens")) == 1
+
+
 def test_local_files_are_read_as_far_as_the_estimate_says(space):
     for number in range(20):
         space.write(f"in/{number}.jsonl", lines(number))
