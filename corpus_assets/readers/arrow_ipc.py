@@ -14,6 +14,8 @@ from corpus_assets.sources.files import SourceFile
 
 # Text that is not UTF-8 is a bad record, and no damage to the file.
 _AS_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary(), pa.string_view(): pa.binary_view()}
+# The pool decides how many cores are used.
+_ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 def _open(source: pa.OSFile, file: SourceFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
@@ -22,9 +24,9 @@ def _open(source: pa.OSFile, file: SourceFile) -> tuple[pa.Schema, Iterator[pa.R
     if start.startswith(b"FEA1"):
         raise CorpusError(f"{file.name}: this is Feather's first version, which Arrow has deprecated. Save it anew.")
     if start == b"ARROW1":
-        reader = pa.ipc.open_file(source)
+        reader = pa.ipc.open_file(source, options=_ONE_THREAD)
         return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
-    reader = pa.ipc.open_stream(source)
+    reader = pa.ipc.open_stream(source, options=_ONE_THREAD)
     return reader.schema, _to_the_end(reader, source, file)
 
 

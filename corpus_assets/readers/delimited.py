@@ -39,11 +39,13 @@ def chunks(path: Stored, file: SourceFile, options: ReadOptions) -> Iterator[Chu
         rows = table.rows()
         if (header := next((cells for cells in rows if any(cells)), None)) is None:
             return
-        names = [cell.encode("latin-1").decode(errors="backslashreplace") for cell in header]
+        names = [cell.rstrip(" ").encode("latin-1").decode(errors="backslashreplace") for cell in header]
         _check_names(names, table.line, file, options)
         waiting: list[list[str]] = []
         first_row = size = 0
         for cells in rows:
+            if len(cells) == 1 < len(header) and not cells[0].strip(" \t"):
+                continue
             cause = table.fault(cells, header)
             if cause or size >= BATCH_BYTES:
                 if waiting:

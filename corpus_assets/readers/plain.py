@@ -26,6 +26,8 @@ _USUAL_SEPARATORS = [
     re.compile(rb"\n(</s>|<eos>|<\|eot_id\|>)[ \t\r]*(?:\n|\Z)"),
 ]
 _LINE_BREAK = r"\r?\n"
+# A read allocates all that it asks for, and most whole files are short.
+_SMALL_READ_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class _Separator:
 def chunks(path: Stored, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
     with decompressed(path, file.name, file.format.compression) as (stream, under):
         if options.separator is None or options.separator == "none":
-            text = _whole(stream, file, options)
+            text = _one(whole_text(stream, file, options))
             yield Chunk(partial(_parse, text, np.zeros(1, np.int64), file, options), file.size)
             return
         row = 0
@@ -65,9 +67,9 @@ def chunks(path: Stored, file: SourceFile, options: ReadOptions) -> Iterator[Chu
             row += len(pieces) if is_by_line else len(kept)
 
 
-def _whole(stream: IO[bytes], file: SourceFile, options: ReadOptions) -> pa.LargeBinaryArray:
+def whole_text(stream: IO[bytes], file: SourceFile, options: ReadOptions) -> bytearray:
     data = bytearray()
-    while len(data) <= options.max_document_bytes and (block := stream.read(BATCH_BYTES)):
+    while len(data) <= options.max_document_bytes and (block := stream.read(_SMALL_READ_BYTES)):
         data += block
     refuse_other_than_text(file.name, bytes(data[:8]))
     for regex in _USUAL_SEPARATORS if options.separator is None else ():
@@ -83,7 +85,7 @@ def _whole(stream: IO[bytes], file: SourceFile, options: ReadOptions) -> pa.Larg
     if len(data) > options.max_document_bytes:
         raise too_large(file.name, options)
     refuse_hole(file.name, data)
-    return _one(data.removeprefix(codecs.BOM_UTF8))
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def _pieces(

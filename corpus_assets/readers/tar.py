@@ -1,46 +1,68 @@
 """Tar archives. Each member is read as a file of its name would be, without unpacking it."""
 
 import importlib
+import itertools
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from corpus_assets.arrays import repeated
+from corpus_assets.arrays import as_binary, offsets_of, repeated, strings
 from corpus_assets.errors import CorpusError, Key
-from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally
+from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally, checked_batch
 from corpus_assets.readers.options import ReadOptions
+from corpus_assets.readers.plain import whole_text
 from corpus_assets.readers.reading import refuse_textless
 from corpus_assets.sources.compressions import damaged_file, decompressed, joined
 from corpus_assets.sources.files import LAYOUTS, MEMBER_ROWS, SourceFile, format_of
 from corpus_assets.sources.patterns import is_hidden_from
 from corpus_assets.sources.sidecars import is_sidecar
 
+T = TypeVar("T")
+
 # Each member's batch takes some kilobytes, however short its text.
 MOST_JOINED_BATCHES = 1000
 _READ_BYTES = 1 << 18
 
 
+class _Member(NamedTuple):
+    first_row: int
+    file: SourceFile
+    """Its location is its name in the archive."""
+    data: IO[bytes]
+
+
 def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
     with decompressed(path, file.name, file.format.compression) as (stream, under), _opened(stream, file) as archive:
-        waiting: list[Batch] = []
-        size = 0
-        for number, member, data in _data_members(archive, file):
-            for batch in _batches(number, member, data, file, options):
-                waiting.append(batch)
-                size += batch.texts.get_total_buffer_size()
-                if size >= BATCH_BYTES or len(waiting) == MOST_JOINED_BATCHES:
-                    yield Chunk(partial(_as_one, waiting), under.tell())
-                    waiting, size = [], 0
+        for layout, members in itertools.groupby(_data_members(archive, file), lambda m: m.file.format.layout):
+            if layout == "text" and options.separator in (None, "none"):
+                # A batch for each member would take several times as long.
+                texts = (_text(member, options) for member in members)
+                for run in _runs(texts, lambda text: len(text[2])):
+                    yield Chunk(partial(_parse_texts, run, file, options), under.tell())
+            else:
+                batches = (batch for member in members for batch in _batches(member, options))
+                for some in _runs(batches, lambda batch: batch.texts.get_total_buffer_size()):
+                    yield Chunk(partial(_as_one, some), under.tell())
         _refuse_early_end(archive, file)
-        if waiting:
-            yield Chunk(partial(_as_one, waiting), file.size)
+
+
+def _runs(items: Iterator[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    run: list[T] = []
+    size = 0
+    for item in items:
+        run.append(item)
+        if (size := size + size_of(item)) >= BATCH_BYTES or len(run) == MOST_JOINED_BATCHES:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
 
 
 @contextmanager
@@ -52,7 +74,7 @@ def _opened(stream: IO[bytes], file: SourceFile) -> Iterator[tarfile.TarFile]:
         raise damaged_file(file.name, f"this file is truncated, damaged or not a tar archive ({error})") from None
 
 
-def _data_members(archive: tarfile.TarFile, file: SourceFile) -> Iterator[tuple[int, SourceFile, IO[bytes]]]:
+def _data_members(archive: tarfile.TarFile, file: SourceFile) -> Iterator[_Member]:
     declared = None if file.declared == "tar" else file.declared
     first: SourceFile | None = None
     for number, entry in enumerate(iter(archive.next, None)):
@@ -66,7 +88,8 @@ def _data_members(archive: tarfile.TarFile, file: SourceFile) -> Iterator[tuple[
         data = archive.extractfile(entry)
         assert data
         # Its own file object fails when asked whether it can seek.
-        yield number, member, joined(iter(partial(data.read, min(entry.size, _READ_BYTES)), b""))
+        blocks = iter(partial(data.read, min(entry.size, _READ_BYTES)), b"")
+        yield _Member(number * MEMBER_ROWS, member, joined(blocks))
 
 
 def _refuse_doubtful(member: SourceFile, entry: tarfile.TarInfo, first: SourceFile) -> None:
@@ -95,21 +118,31 @@ def _refuse_early_end(archive: tarfile.TarFile, file: SourceFile) -> None:
         raise damaged_file(file.name, "this tar archive is truncated")
 
 
-def _batches(
-    number: int, member: SourceFile, data: IO[bytes], file: SourceFile, options: ReadOptions
-) -> Iterator[Batch]:
-    layout, total, first_row = member.format.layout, Tally(), number * MEMBER_ROWS
-    reader = importlib.import_module(f"corpus_assets.readers.{LAYOUTS[layout].reader}")
-    for chunk in reader.chunks(data, member, options):
+def _text(member: _Member, options: ReadOptions) -> tuple[int, str, bytearray]:
+    with decompressed(member.data, member.file.name, member.file.format.compression) as (stream, _):
+        return member.first_row, member.file.location, whole_text(stream, member.file, options)
+
+
+def _parse_texts(run: list[tuple[int, str, bytearray]], file: SourceFile, options: ReadOptions) -> list[Batch]:
+    rows, names, texts = zip(*run, strict=True)
+    column = as_binary(np.frombuffer(b"".join(texts), np.uint8), offsets_of(np.array([*map(len, texts)])))
+    return [checked_batch(column, np.array(rows), strings([*names]), pa.nulls(len(run), pa.string()), file, options)]
+
+
+def _batches(member: _Member, options: ReadOptions) -> Iterator[Batch]:
+    first_row, file, data = member
+    total = Tally()
+    reader = importlib.import_module(f"corpus_assets.readers.{LAYOUTS[file.format.layout].reader}")
+    for chunk in reader.chunks(data, file, options):
         for batch in chunk.parse():
             tally = batch.tally
             total.add(tally)
             if len(batch.rows) and batch.rows[-1] >= MEMBER_ROWS:
-                raise CorpusError(f"{member.name}: this member has over {MEMBER_ROWS:,} rows. Unpack {file.name}.")
-            tally.bad_records = [(first_row + row, f"in {member.location}, {why}") for row, why in tally.bad_records]
-            ids = repeated(member.location, len(batch.rows)) if layout == "text" else batch.ids
+                raise CorpusError(f"{file.name}: this member has over {MEMBER_ROWS:,} rows. Unpack the archive.")
+            tally.bad_records = [(first_row + row, f"in {file.location}, {why}") for row, why in tally.bad_records]
+            ids = repeated(file.location, len(batch.rows)) if file.format.layout == "text" else batch.ids
             yield replace(batch, rows=first_row + batch.rows, ids=ids)
-    refuse_textless(member, options, total)
+    refuse_textless(file, options, total)
 
 
 def _as_one(batches: list[Batch]) -> list[Batch]:

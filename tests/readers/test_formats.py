@@ -87,7 +87,7 @@ ORDINARY = {
     "bom.csv": b"\xef\xbb\xbf" + table(quoting=csv.QUOTE_ALL),
     "semicolons.csv": table(delimiter=";"),
     "stated.csv": b"sep=:\r\n" + table(delimiter=":"),
-    "spaced.csv": b"\r\n,\r\n" + table() + b"\r\n",
+    "spaced.csv": b"\r\n,\r\n" + table().replace(b"id,", b"id ,") + b"\r\n  \r\n",
     "a.tsv": table(delimiter="\t"),
     "indented.json": b"\xef\xbb\xbf\r\n" + ARRAY.replace(b"\n", b"\r\n"),
     "one-line.json.xz": lzma.compress(json.dumps(RECORDS).encode(), preset=0),
@@ -260,6 +260,13 @@ def test_origins_lead_to_a_member_and_its_row(space, monkeypatch):
     ]
     [bad] = space.manifest()["sources"][0]["bad_records"]
     assert (bad["where"], bad["cause"][:17]) == ("in/1.tar, member 5, row 1", "in d/a.jsonl.gz, ")
+
+
+def test_a_text_member_that_is_not_utf8_is_a_bad_record(space):
+    path = space.write("a.tar", archive({"a.txt": b"\xe9", "b.txt.gz": gzip.compress(b"\xef\xbb\xbfb")}))
+    with pytest.raises(CorpusError, match=r"a\.tar, member 0, row 0: the text is not valid UTF-8"):
+        read(path)
+    assert read(path, skip_bad_records=True)[0] == [(10**9, "b.txt.gz", "b")]
 
 
 def test_an_archives_tokens_follow_its_format_and_separator(space):
