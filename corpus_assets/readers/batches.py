@@ -2,9 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,8 @@ from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.options import ReadOptions, bad_record, too_large
 from corpus_assets.sources.files import SourceFile
+
+T = TypeVar("T")
 
 # Large enough to hide the Python work per batch, small enough that memory is reused and not mapped afresh.
 BATCH_BYTES = 4 << 20
@@ -107,6 +109,21 @@ def checked_batch(
                 skip_or_fail(tally, options, where, row, "the text is not valid UTF-8")
                 unusable.append(number)
     return Batch(texts, rows, ids, labels, tally).without(unusable)
+
+
+def runs(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    """Neighbours that together stay within the limit. A larger item is a run of its own."""
+    run: list[T] = []
+    size = 0
+    for item in items:
+        item_size = size_of(item)
+        if run and size + item_size > limit:
+            yield run
+            run, size = [], 0
+        run.append(item)
+        size += item_size
+    if run:
+        yield run
 
 
 def as_label(value: Any) -> str | None:

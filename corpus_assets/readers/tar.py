@@ -3,19 +3,19 @@
 import importlib
 import itertools
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from corpus_assets.arrays import as_binary, offsets_of, repeated, strings
 from corpus_assets.errors import CorpusError, Key
-from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally, checked_batch
+from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally, checked_batch, runs
 from corpus_assets.readers.options import ReadOptions
 from corpus_assets.readers.plain import whole_text
 from corpus_assets.readers.reading import refuse_textless
@@ -24,10 +24,8 @@ from corpus_assets.sources.files import LAYOUTS, MEMBER_ROWS, SourceFile, format
 from corpus_assets.sources.patterns import is_hidden_from
 from corpus_assets.sources.sidecars import is_sidecar
 
-T = TypeVar("T")
-
-# Each member's batch takes some kilobytes, however short its text.
-MOST_JOINED_BATCHES = 1000
+# What a member takes in memory, however short its text.
+_MEMBER_BYTES = 2000
 _READ_BYTES = 1 << 18
 
 
@@ -44,25 +42,13 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk
             if layout == "text" and options.separator in (None, "none"):
                 # A batch for each member would take several times as long.
                 texts = (_text(member, options) for member in members)
-                for run in _runs(texts, lambda text: len(text[2])):
+                for run in runs(texts, lambda text: len(text[2]) + _MEMBER_BYTES, BATCH_BYTES):
                     yield Chunk(partial(_parse_texts, run, file, options), under.tell())
             else:
                 batches = (batch for member in members for batch in _batches(member, options))
-                for some in _runs(batches, lambda batch: batch.texts.get_total_buffer_size()):
+                for some in runs(batches, lambda batch: batch.texts.nbytes + _MEMBER_BYTES, BATCH_BYTES):
                     yield Chunk(partial(_as_one, some), under.tell())
         _refuse_early_end(archive, file)
-
-
-def _runs(items: Iterator[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    run: list[T] = []
-    size = 0
-    for item in items:
-        run.append(item)
-        if (size := size + size_of(item)) >= BATCH_BYTES or len(run) == MOST_JOINED_BATCHES:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run
 
 
 @contextmanager

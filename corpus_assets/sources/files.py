@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -83,7 +84,7 @@ class SourceFile:
     def is_local(self) -> bool:
         return self.content is None
 
-    @property
+    @cached_property
     def format(self) -> Format:
         found = format_of(self.name, self.declared)
         assert found, "listings refuse other names"

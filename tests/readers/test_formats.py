@@ -243,7 +243,7 @@ def test_lines_that_end_in_cr_alone_are_refused(space, separator):
 
 
 def test_origins_lead_to_a_member_and_its_row(space, monkeypatch):
-    monkeypatch.setattr(tar, "MOST_JOINED_BATCHES", 2)
+    monkeypatch.setattr(tar, "BATCH_BYTES", 5000)
     members = {"d": "", "d/b.jsonl": b'\n{"text": "one"}\n', "README": b"no", "d/._a.jsonl": b"\0", "get.sh": b"no"}
     members |= {"d/a.jsonl.gz": gzip.compress(b'{"text": "two", "id": 7}\noops\n{"text": "three"}\n')}
     space.write("in/1.tar", archive(members))
