@@ -3,17 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpus_assets.readers.batches import BATCH_BYTES, Chunk, Part
+from corpus_assets.readers.batches import BATCH_BYTES, Chunk, Part, runs
 from corpus_assets.readers.columnar import check_schema, damaged, naming_damage, parse_records, path_in
 from corpus_assets.readers.options import ReadOptions, too_large
 from corpus_assets.sources.files import SourceFile
-
-T = TypeVar("T")
 
 # A row group up to this size is one chunk, so that the groups of one file decode side by side. A larger one streams.
 WHOLE_GROUP_BYTES = 16 << 20
@@ -44,7 +41,7 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions, part: Part | None
 
     start, stop, row = part or (0, len(described), 0)
     filled = (number for number in range(start, stop) if described[number].num_rows > 0)
-    for groups in _runs(filled, lambda number: described[number].total_byte_size, BATCH_BYTES):
+    for groups in runs(filled, lambda number: described[number].total_byte_size, BATCH_BYTES):
         rows = sum(described[number].num_rows for number in groups)
         size = sum(described[number].total_byte_size for number in groups)
         if size // rows > options.max_document_bytes and paths[0] in leaves:
@@ -130,25 +127,10 @@ def stretches(path: Path, file: SourceFile, part_bytes: int) -> list[tuple[int, 
     with naming_damage(file):
         metadata = pq.read_metadata(path)
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    runs = _runs(iter(range(len(groups))), lambda number: groups[number].total_byte_size, part_bytes)
-    return [(run[0], run[-1] + 1, partial(sum, [max(groups[number].num_rows, 0) for number in run])) for run in runs]
-
-
-def _runs(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[list[T]]:
-    """Neighbours that together stay within the limit. A larger item is a run of its own."""
-    run: list[T] = []
-    size = 0
-    for item in items:
-        item_size = size_of(item)
-        if run and size + item_size > limit:
-            yield run
-            run, size = [], 0
-        run.append(item)
-        size += item_size
-    if run:
-        yield run
+    found = runs(iter(range(len(groups))), lambda number: groups[number].total_byte_size, part_bytes)
+    return [(run[0], run[-1] + 1, partial(sum, [max(groups[number].num_rows, 0) for number in run])) for run in found]
 
 
 def _gathered(parts: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for run in _runs(parts, pa.RecordBatch.get_total_buffer_size, BATCH_BYTES * 3 // 2):
+    for run in runs(parts, pa.RecordBatch.get_total_buffer_size, BATCH_BYTES * 3 // 2):
         yield run[0] if len(run) == 1 else pa.concat_batches(run)
