@@ -1,67 +1,100 @@
-"""Puts each corpus's assets, jobs and schedule together."""
+"""Puts each corpus's assets, jobs, schedule and sensors together."""
 
 import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from corpus_assets.assets.automation import backfill, failing_schedule, is_cron, jobs
-from corpus_assets.assets.dataset import dataset, unlisted_dataset
-from corpus_assets.assets.graph import Graph
+from corpus_assets.assets.dataset import dataset
+from corpus_assets.assets.graph import Graph, Options
 from corpus_assets.assets.partitioned import partitioned_asset
-from corpus_assets.assets.resource import Builds
+from corpus_assets.assets.resource import CorpusResource
+from corpus_assets.assets.sources import sources, watcher
+from corpus_assets.config import Config, load_config
 from corpus_assets.display import printable, quoted
 from corpus_assets.errors import CorpusError
+from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.publish import Dataset
+from corpus_assets.workers.progress import Progress
+
+Upstream = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
 
 
-def definitions(builds: Builds) -> dg.Definitions:
-    project = builds.project()
-    assets: list[dg.AssetsDefinition] = []
-    found: dict[str, list[Any]] = {"jobs": [], "schedules": [], "sensors": []}
-    for name, config in project.config.corpora.items():
-        graph = Graph(project, name)
-        try:
-            assets += _assets(graph)
-            found["jobs"] += jobs(graph)
-            is_listed = True
-        except CorpusError as problem:
-            logging.getLogger(__name__).warning(printable(str(problem)))
-            assets.append(unlisted_dataset(graph, str(problem)))
-            is_listed = False
-        if config.schedule and not is_cron(config.schedule):
-            mistake = (
-                f"corpora.{name}.schedule: {quoted([config.schedule])} is not a time, so this schedule starts no runs. "
-                'Write minute, hour, day, month and weekday, such as "0 3 * * *".'
-            )
-            logging.getLogger(__name__).warning(mistake)
-            found["schedules"].append(failing_schedule(graph, mistake))
-        elif config.schedule:
-            schedule, sensor = backfill(graph, builds, config.schedule, by_shard=is_listed and not config.is_mixture)
-            found["schedules"].append(schedule)
-            found["sensors"].append(sensor)
+def build_definitions(
+    config: str | os.PathLike[str] | None = None,
+    *,
+    deps: Mapping[str, Upstream | Sequence[Upstream]] | None = None,
+    key_prefix: str | Sequence[str] | None = None,
+    automation_condition: dg.AutomationCondition[Any] | None = None,
+) -> dg.Definitions:
+    """The corpora of a config, to merge with other definitions. See docs/library.md."""
+    loaded = load_config(None if config is None else Path(config))
+    upstream = {corpus: _keys(assets) for corpus, assets in (deps or {}).items() if loaded.corpus(corpus)}
+    prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix or ()
+    return _definitions(loaded, Options(tuple(prefix), upstream, automation_condition))
+
+
+def own_definitions() -> dg.Definitions:
     # One step does a whole shard with its own pool, so a process per step would only add seconds.
-    return dg.Definitions(assets, **found, resources={"builds": builds}, executor=dg.in_process_executor)  # type: ignore[arg-type]
+    return dg.Definitions.merge(build_definitions(), dg.Definitions(executor=dg.in_process_executor))
 
 
-def _assets(graph: Graph) -> list[dg.AssetsDefinition]:
-    return [*(partitioned_asset(graph, name) for name in graph.steps), dataset(graph)]
-
-
-def materialize_dataset(builds: Builds, corpus: str) -> Dataset:
+def materialize_dataset(config: Config, corpus: str, progress: Progress) -> Dataset:
     """Runs a corpus's `dataset` job in this process, on the instance in $DAGSTER_HOME."""
-    graph = Graph(builds.project(), corpus)
-    _assets(graph)
-    job = definitions(builds).resolve_job_def(f"{graph.identifier}_dataset")
+    graph = Graph(Project(config), corpus, Options(progress=progress))
+    job = _definitions(config, graph.options).resolve_job_def(f"{graph.identifier}_dataset")
     quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     try:
         with dg.DagsterInstance.get() as instance:
-            job.execute_in_process(quiet, instance)
+            built: Dataset = job.execute_in_process(quiet, instance).asset_value(graph.key("dataset"))
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except dg.DagsterError as error:
         raise CorpusError(f"Dagster: {error}") from None
-    except dg.Failure:
-        raise builds.failure or CorpusError("The Dagster run failed.") from None
-    assert builds.dataset
-    return builds.dataset
+    except dg.Failure as failure:
+        raise CorpusError(failure.description) from None
+    return built
+
+
+def _keys(assets: Upstream | Sequence[Upstream]) -> list[dg.AssetKey]:
+    if isinstance(assets, str):
+        return [dg.AssetKey.from_user_string(assets)]
+    if isinstance(assets, dg.AssetKey):
+        return [assets]
+    if isinstance(assets, dg.AssetSpec):
+        return [assets.key]
+    if isinstance(assets, dg.AssetsDefinition):
+        return sorted(assets.keys)
+    return [key for asset in assets for key in _keys(asset)]
+
+
+def _definitions(config: Config, options: Options) -> dg.Definitions:
+    project, log = Project(config), logging.getLogger(__name__)
+    resource = CorpusResource(config_file=None if config.is_demo else str(config.path))
+    found: dict[str, list[Any]] = {"assets": [], "jobs": [], "schedules": [], "sensors": []}
+    resources = {}
+    for name, corpus in config.corpora.items():
+        graph = Graph(project, name, options)
+        # Without files a corpus still has its assets. `sources` and its runs show the problem.
+        if problem := graph.listing_problem:
+            log.warning(printable(problem))
+        resources[graph.resource_key] = resource
+        found["assets"] += [sources(graph), *(partitioned_asset(graph, step) for step in graph.steps), dataset(graph)]
+        found["jobs"] += jobs(graph)
+        found["sensors"].append(watcher(graph, resource))
+        if corpus.schedule and not is_cron(corpus.schedule):
+            mistake = (
+                f"corpora.{name}.schedule: {quoted([corpus.schedule])} is not a time, so this schedule starts no runs. "
+                'Write minute, hour, day, month and weekday, such as "0 3 * * *".'
+            )
+            log.warning(mistake)
+            found["schedules"].append(failing_schedule(graph, mistake))
+        elif corpus.schedule:
+            schedule, sensor = backfill(graph, resource, corpus.schedule)
+            found["schedules"].append(schedule)
+            found["sensors"].append(sensor)
+    return dg.Definitions(**found, resources=resources)  # type: ignore[arg-type]

@@ -9,7 +9,8 @@ from typing import Any
 import dagster as dg
 
 from corpus_assets.assets.graph import Graph
-from corpus_assets.assets.resource import Builds
+from corpus_assets.assets.recording import is_recorded
+from corpus_assets.assets.resource import PINS_TAG, CorpusResource
 from corpus_assets.pipeline.builder import open_finder
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.status import corpus_status
@@ -24,7 +25,7 @@ _LIVE = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTI
 
 def jobs(graph: Graph) -> list[Any]:
     found = [_job(graph, "dataset", ["dataset"], "Builds and publishes the corpus, with whatever it lacks.")]
-    if not graph.project.config.corpus(graph.corpus).is_mixture:
+    if not graph.config.is_mixture:
         found.append(_job(graph, "shards", BY_SHARD, "Downloads, tokenizes and counts one shard per run."))
     return found
 
@@ -32,7 +33,11 @@ def jobs(graph: Graph) -> list[Any]:
 def _job(graph: Graph, name: str, assets: Any, description: str) -> Any:
     keys = [graph.key(asset) for asset in assets]
     return dg.define_asset_job(
-        f"{graph.identifier}_{name}", keys, description=description, run_tags={CORPUS_TAG: graph.corpus}
+        f"{graph.identifier}_{name}",
+        keys,
+        description=description,
+        run_tags={CORPUS_TAG: graph.identifier},
+        executor_def=dg.in_process_executor,
     )
 
 
@@ -62,15 +67,16 @@ def failing_schedule(graph: Graph, problem: str) -> dg.ScheduleDefinition:
     return schedule
 
 
-def backfill(
-    graph: Graph, builds: Builds, cron: str, *, by_shard: bool
-) -> tuple[dg.ScheduleDefinition, dg.SensorDefinition]:
-    corpus = graph.corpus
+def backfill(graph: Graph, resource: CorpusResource, cron: str) -> tuple[dg.ScheduleDefinition, dg.SensorDefinition]:
+    corpus, by_shard = graph.corpus, not graph.config.is_mixture
     # A schedule has one job, so this one holds both kinds of run, and each request picks its assets.
     assets = ["dataset", *BY_SHARD] if by_shard else ["dataset"]
     job = _job(graph, "backfill", assets, "The runs that the schedule starts.")
 
-    def requests(project: Project, round: str, tried: set[str | None]) -> list[dg.RunRequest] | dg.SkipReason:
+    def requests(
+        instance: dg.DagsterInstance, project: Project, tags: dict[str, str], tried: set[str | None]
+    ) -> list[dg.RunRequest] | dg.SkipReason:
+        round = tags[ROUND_TAG]
         with open_finder(project) as finder:
             status = corpus_status(finder, corpus)
         missing = status["to_build"] if by_shard else []
@@ -81,7 +87,7 @@ def backfill(
                     f"{round}/{key}",
                     asset_selection=stages,
                     asset_check_keys=[],
-                    tags={ROUND_TAG: round, PARTITION_TAG: key},
+                    tags=tags | {PARTITION_TAG: key},
                 )
                 for key in shards
             ]
@@ -89,12 +95,13 @@ def backfill(
             return dg.SkipReason(
                 f"The merge waits for shards that failed, which the next tick retries: {', '.join(missing)}"
             )
-        if status["dataset"] == "done":
+        # A file that failed and was then restored leaves nothing to build, but the graph still shows the failure.
+        if status["dataset"] == "done" and is_recorded(instance, Graph(project, corpus, graph.options)):
             return dg.SkipReason("Nothing has changed.")
-        return [dg.RunRequest(f"{round}/dataset", asset_selection=[graph.key("dataset")], tags={ROUND_TAG: round})]
+        return [dg.RunRequest(f"{round}/dataset", asset_selection=[graph.key("dataset")], tags=tags)]
 
     def is_busy(instance: dg.DagsterInstance, but: str | None = None) -> bool:
-        live = instance.get_run_ids(dg.RunsFilter(statuses=_LIVE, tags={CORPUS_TAG: corpus}), limit=2)
+        live = instance.get_run_ids(dg.RunsFilter(statuses=_LIVE, tags={CORPUS_TAG: graph.identifier}), limit=2)
         return any(run_id != but for run_id in live)
 
     @dg.schedule(cron, name=f"{graph.identifier}_schedule", job=job, default_status=dg.DefaultScheduleStatus.RUNNING)
@@ -102,9 +109,12 @@ def backfill(
         """Moves the corpus's pins, then starts one run for each missing or changed shard."""
         if is_busy(context.instance):
             return dg.SkipReason("Earlier runs are still going.")
-        project = builds.project()
+        project = resource.project()
         project.refresh(corpus)
-        return requests(project, f"{corpus}@{context.scheduled_execution_time.isoformat()}", set())
+        tags = {ROUND_TAG: f"{graph.identifier}@{context.scheduled_execution_time.isoformat()}"}
+        if pins := project.share_pins():
+            tags[PINS_TAG] = pins
+        return requests(context.instance, project, tags, set())
 
     @dg.run_status_sensor(
         run_status=dg.DagsterRunStatus.SUCCESS,
@@ -121,6 +131,7 @@ def backfill(
             return None
         runs = instance.get_runs(dg.RunsFilter(tags={ROUND_TAG: run.tags[ROUND_TAG]}))
         tried = {other.tags.get(PARTITION_TAG) for other in runs}
-        return None if None in tried else requests(builds.project(), run.tags[ROUND_TAG], tried)
+        tags = {name: run.tags[name] for name in (ROUND_TAG, PINS_TAG) if name in run.tags}
+        return None if None in tried else requests(instance, resource.project(tags), tags, tried)
 
     return schedule, sensor

@@ -1,88 +1,113 @@
 """`dataset`, with its checks."""
 
+import textwrap
 import time
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import dagster as dg
 
 from corpus_assets.assets import metadata
-from corpus_assets.assets.graph import Graph, Node
-from corpus_assets.assets.recording import Events, materialized
+from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.reporting import Report
-from corpus_assets.assets.resource import Builds
-from corpus_assets.checks.checks import ADVISORY, DESCRIPTIONS, Check, FailedChecks
+from corpus_assets.assets.running import running
+from corpus_assets.assets.sources import unchanged, verdict
+from corpus_assets.checks.checks import ADVISORY, DESCRIPTIONS, Check, FailedChecks, read_record
 from corpus_assets.display import printable
 from corpus_assets.formats.manifest import REPORT
 from corpus_assets.pipeline.publish import Dataset
-from corpus_assets.pipeline.steps import split_steps
 from corpus_assets.reports import tables
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.trainers import trainer_lines
 
 
 def dataset(graph: Graph) -> dg.AssetsDefinition:
-    @dg.asset(
-        **graph.asset("dataset"),
-        deps=[graph.key(step.name) for step in split_steps(graph.project.config.corpus(graph.corpus))],
-        check_specs=[
-            dg.AssetCheckSpec(name, asset=graph.key("dataset"), description=description)
-            for name, description in DESCRIPTIONS.items()
-        ],
-        kinds={"file"},
+    key = graph.key("dataset")
+    spec = graph.spec(
+        "dataset",
+        "The finished build: checked, published, and named by `latest`. It builds whatever it lacks.",
+        [dg.AssetDep(parent) for parent in (*graph.parent_keys("dataset"), graph.key("sources"))],
+        automation_condition=_condition(graph),
     )
-    def _asset(context: dg.AssetExecutionContext, builds: dg.ResourceParam[Builds]) -> Events:
-        """The finished build: checked, published, and named by `latest`. It builds whatever it lacks."""
+
+    @dg.multi_asset(
+        name=graph.op_name("dataset"),
+        specs=[spec.with_io_manager_key(graph.resource_key)],
+        check_specs=[dg.AssetCheckSpec(name, asset=key, description=text) for name, text in DESCRIPTIONS.items()],
+        required_resource_keys={graph.resource_key},
+        # Only then may a check give no result, which Dagster shows as skipped.
+        can_subset=True,
+    )
+    def _asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
         started = time.monotonic()
-        with builds.open(context) as builder:
+        with running(context, graph, "dataset") as ledger:
+            if not context.selected_asset_keys:
+                yield from _results(context, read_record(ledger.graph.project.latest(graph.corpus)).checks)
+                return
             try:
-                builds.dataset = built = builder.dataset(graph.corpus)
+                built = ledger.builder.dataset(graph.corpus)
             except FailedChecks as failure:
-                yield from map(_check_result, failure.checks)
+                yield from _results(context, failure.checks)
                 raise
-            results = [*map(_check_result, built.checks)]
-            yield from materialized(context, builder, _report(built, time.monotonic() - started), check_results=results)
+            ledger.observe_sources(unchanged(built.plan.id))
+            context.log_event(verdict(graph, None))
+            report, checks = _report(built, time.monotonic() - started), _results(context, built.checks)
+            result = ledger.result(report, ledger.splits, check_results=checks, value=built)
+        yield result
 
     return _asset
 
 
-def unlisted_dataset(graph: Graph, problem: str) -> dg.AssetsDefinition:
-    """Stands in for a corpus whose files cannot be listed, so that the other corpora still load."""
-
-    @dg.asset(**graph.asset("dataset"), metadata={"problem": printable(problem)})
-    def _asset(context: dg.AssetExecutionContext, builds: dg.ResourceParam[Builds]) -> Events:
-        """This corpus could not be listed; see "problem" in its metadata. Mend that, then reload the definitions."""
-        started = time.monotonic()
-        with builds.open(context) as builder:
-            report = _report(builder.dataset(graph.corpus), time.monotonic() - started)
-            yield from materialized(context, builder, Report(report.version, report.metadata))
-
-    return _asset
+def _condition(graph: Graph) -> dg.AutomationCondition[Any] | None:
+    """`dataset` builds its own ancestors, so it must not wait for them."""
+    condition: Any = graph.options.automation_condition
+    if not hasattr(condition, "ignore"):
+        return graph.options.automation_condition
+    ignored = graph.parent_keys("dataset")
+    # `on_cron` waits for each parent to change after the tick, and files may have changed before it.
+    if (condition.get_label() or "").startswith("on_cron"):
+        ignored.append(graph.key("sources"))
+    narrowed: dg.AutomationCondition[Any] = condition.ignore(dg.AssetSelection.assets(*ignored))
+    return narrowed
 
 
 def _report(built: Dataset, seconds: float) -> Report:
-    plan, splits = built.plan, built.manifest["splits"]
+    plan, manifest, splits = built.plan, built.manifest, built.manifest["splits"]
+    tokenizer, markers = manifest["tokenizer"], manifest["markers"]
     described = metadata.totals(splits.values()) | {
-        "bytes": sum(output["bytes"] for output in built.manifest["outputs"].values()),
+        "bytes": sum(output["bytes"] for output in manifest["outputs"].values()),
         "path": metadata.path(plan.folder),
         "report": metadata.path(plan.folder / REPORT),
         "reused": built.reused,
         "seconds": round(seconds, 3),
-        "splits": metadata.table(tables.splits_table(built.manifest)),
-        "eod": describe_eod(built.manifest, plan.folder),
+        "splits": metadata.table(tables.splits_table(manifest)),
+        "tokenizer": printable("@".join(filter(None, (tokenizer["name"], tokenizer["revision"])))),
+        "vocab_size": tokenizer["vocab_size"],
+        "markers": f"before each document: {markers['before'] or 'none'}; after it: {markers['after'] or 'none'}",
+        "eod": describe_eod(manifest, plan.folder),
     }
-    if shortfalls := unreached_caps(built.manifest):
+    if shortfalls := unreached_caps(manifest):
         described["unreached caps"] = " ".join(shortfalls)
-    described |= {caption: printable(line) for caption, line in trainer_lines(built.manifest, plan.folder).items()}
+    lines = {caption: printable(line) for caption, line in trainer_lines(manifest, plan.folder).items()}
+    # The UI copies a path at a click, and shows Markdown whole. No text can end an indented block.
+    described |= {caption: metadata.path(line) for caption, line in lines.items()}
+    block = "\n\n".join(f"# {caption}\n{line}" for caption, line in lines.items())
+    described["trainer lines"] = dg.MetadataValue.md(textwrap.indent(block, "    "))
     described |= {
         f"mixture, {name}": metadata.table(tables.mixture_table(s)) for name, s in splits.items() if "mixture" in s
     }
-    parents = [Node(plan.corpus, step.name, split) for step in split_steps(plan.config) for split in splits]
-    return Report(plan.id, described, parents)
+    return Report(plan.id, described)
 
 
-def _check_result(check: Check) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(
-        check_name=check.name,
-        passed=check.passed is not False,
-        severity=dg.AssetCheckSeverity.WARN if check.name == ADVISORY else dg.AssetCheckSeverity.ERROR,
-        metadata={"verdict": check.verdict, "detail": printable(check.detail)},
-    )
+def _results(context: dg.AssetExecutionContext, checks: Iterable[Check]) -> list[dg.AssetCheckResult]:
+    selected = {key.name for key in context.selected_asset_check_keys}
+    return [
+        dg.AssetCheckResult(
+            check_name=check.name,
+            passed=check.passed,
+            severity=dg.AssetCheckSeverity.WARN if check.name == ADVISORY else dg.AssetCheckSeverity.ERROR,
+            metadata={"verdict": check.verdict, "detail": printable(check.detail)},
+        )
+        for check in checks
+        if check.name in selected and check.passed is not None
+    ]

@@ -1,11 +1,12 @@
 """An asset for each step, partitioned by shard or by split."""
 
+from typing import Any
+
 import dagster as dg
 
 from corpus_assets.assets.graph import Graph, Node
-from corpus_assets.assets.recording import Events, materialized
 from corpus_assets.assets.reporting import report
-from corpus_assets.assets.resource import Builds
+from corpus_assets.assets.running import running
 from corpus_assets.pipeline.steps import RAW_SHARD
 
 # Each try already retries the server several times. These are for outages that outlast that.
@@ -13,19 +14,20 @@ RETRIES = dg.RetryPolicy(max_retries=3, delay=30, backoff=dg.Backoff.EXPONENTIAL
 
 
 def partitioned_asset(graph: Graph, name: str) -> dg.AssetsDefinition:
-    @dg.asset(
-        **graph.asset(name),
-        description=graph.steps[name].description,
-        partitions_def=graph.partitions(name),
-        deps=graph.dependencies(name),
-        kinds={"file"},
-        retry_policy=RETRIES if name == RAW_SHARD.name else None,
+    step = graph.steps[name]
+
+    @dg.multi_asset(
+        name=graph.op_name(name),
+        specs=[graph.spec(name, step.description, graph.dependencies(name), partitions_def=graph.partitions(name))],
+        required_resource_keys={graph.resource_key},
+        retry_policy=RETRIES if step is RAW_SHARD else None,
     )
-    def _asset(context: dg.AssetExecutionContext, builds: dg.ResourceParam[Builds]) -> Events:
+    def _asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
         node = Node(graph.corpus, name, context.partition_key)
-        with builds.open(context) as builder:
-            if name == RAW_SHARD.name:
+        with running(context, graph, name) as ledger:
+            builder = ledger.builder
+            if step is RAW_SHARD:
                 builder.tokenizing.fetch(node.corpus, builder.needed(node.corpus, node.partition))
-            yield from materialized(context, builder, report(builder, node))
+            return ledger.result(report(builder, step, node), ledger.graph.parents(name, node.partition))
 
     return _asset

@@ -7,14 +7,14 @@ from typing import Any
 import dagster as dg
 
 from corpus_assets.assets import metadata
-from corpus_assets.assets.graph import Graph, Node
+from corpus_assets.assets.graph import Node
 from corpus_assets.assets.metadata import Metadata
 from corpus_assets.display import printable
 from corpus_assets.formats.manifest import Lengths
 from corpus_assets.hashing import key_of
 from corpus_assets.pipeline.builder import Builder
 from corpus_assets.pipeline.finder import Finder
-from corpus_assets.pipeline.steps import BY_SHARD, COUNT, HISTOGRAM, MERGE, RAW_SHARD, TOKENIZE
+from corpus_assets.pipeline.steps import BY_SHARD, COUNT, HISTOGRAM, MERGE, RAW_SHARD, TOKENIZE, Step
 from corpus_assets.reports import plot_names, tables
 from corpus_assets.shards.shard import CountFacts, TokenizedShard
 from corpus_assets.sources.files import SourceFile
@@ -26,25 +26,26 @@ from corpus_assets.store.results import Result
 class Report:
     version: str
     metadata: Metadata
-    parents: Sequence[Node] = ()
 
 
-def report(builder: Builder, node: Node) -> Report:
-    graph = Graph(builder.project, node.corpus)
-    step, parents = graph.steps[node.step], graph.parents(node.step, node.partition)
-    subject: Any
+def report(builder: Builder, step: Step[Any], node: Node, files: Sequence[SourceFile] | None = None) -> Report:
+    """`files` are those of a shard that are needed, if that is known."""
     if node.step not in BY_SHARD:
         results = builder.split_step(step, node.corpus, node.partition)
-        subject = builder.selection(node.corpus, node.partition)
-    elif not (files := builder.needed(node.corpus, node.partition)):
-        return Report("not-needed", {"needed": False, "reason": "This shard lies past its split's cap."}, parents)
-    elif step is RAW_SHARD:
+        return _described(node, builder.selection(node.corpus, node.partition), results, {})
+    if not (files := files or builder.needed(node.corpus, node.partition)):
+        return Report("not-needed", {"needed": False, "reason": "This shard lies past its split's cap."})
+    if step is RAW_SHARD:
         return _raw(builder.finder, files)
-    else:
-        results, subject = builder.shard_step(step, node.corpus, files), builder.tokenized(node.corpus, files)
+    results = builder.shard_step(step, node.corpus, files)
+    named = {"source": printable(files[0].name)} if len(files) == 1 else {"source_files": len(files)}
+    return _described(node, builder.tokenized(node.corpus, files), results, named)
+
+
+def _described(node: Node, subject: object, results: Sequence[Result[Any]], heading: Metadata) -> Report:
     describe = _DETAILS.get(node.step) or _plain
-    described = describe(subject, results)
-    return Report(results[0].key if len(results) == 1 else key_of([r.key for r in results]), described, parents)
+    version = results[0].key if len(results) == 1 else key_of([result.key for result in results])
+    return Report(version, heading | describe(subject, results))
 
 
 def _raw(finder: Finder, files: Sequence[SourceFile]) -> Report:

@@ -1,58 +1,52 @@
-"""The resource through which assets reach the store."""
+"""The resource through which assets reach the config and the store, and other assets reach a build."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from corpus_assets.config import Config
-from corpus_assets.display import printable, size
-from corpus_assets.errors import CorpusError, TransferError, explained
-from corpus_assets.pipeline.builder import Builder, open_builder
+from corpus_assets.config import load_config
 from corpus_assets.pipeline.project import Project
-from corpus_assets.pipeline.publish import Dataset
-from corpus_assets.workers.progress import Progress, Stage
 
-# Each line is a write to Dagster's event log.
-LOG_EVERY_SECONDS = 10
+if TYPE_CHECKING:
+    from corpus_assets.samples import Build
 
-
-class LoggedProgress(Progress):
-    def __init__(self, log: Any) -> None:
-        super().__init__()
-        self._log = log
-        self._logged_at: dict[Stage, float] = {}
-
-    def say(self, message: str, *, warning: bool = False) -> None:
-        (self._log.warning if warning else self._log.info)(printable(message))
-
-    def show(self, stage: Stage, done: int, expected: int) -> None:
-        now = time.monotonic()
-        if now - self._logged_at.setdefault(stage, now) >= LOG_EVERY_SECONDS:
-            self._logged_at[stage] = now
-            self.say(f"{stage}: {size(done)} of {size(expected)} ({done / expected:.0%})")
+PINS_TAG = "corpus-assets/pins"
+# More than can be published between two steps of one run.
+_RECENT_BUILDS = 50
 
 
-class Builds:
-    """`corpus-assets build` passes its own progress, and reads the outcome from `dataset` or `failure`."""
+class CorpusResource(dg.ConfigurableIOManager):
+    """A corpora.yaml. As the I/O manager of `dataset`, it gives downstream assets a `corpus_assets.samples.Build`."""
 
-    def __init__(self, load_config: Callable[[], Config], progress: Progress | None = None) -> None:
-        self._load_config, self._progress = load_config, progress
-        self.dataset: Dataset | None = None
-        self.failure: Exception | None = None
+    config_file: str | None = None
 
-    def project(self) -> Project:
+    def project(self, run_tags: Mapping[str, str] | None = None) -> Project:
         """Read afresh each time, since a code server outlives edits to the config and the arrival of files."""
-        return Project(self._load_config())
+        config = load_config(Path(self.config_file) if self.config_file else None)
+        return Project(config, pins=(run_tags or {}).get(PINS_TAG))
 
-    @contextmanager
-    def open(self, context: dg.AssetExecutionContext) -> Iterator[Builder]:
-        try:
-            with open_builder(self.project(), self._progress or LoggedProgress(context.log)) as builder:
-                yield builder
-        except (CorpusError, OSError) as error:
-            self.failure = error
-            message = printable(explained(error), keep_lines=True)
-            raise dg.Failure(message, allow_retries=isinstance(error, TransferError)) from None
+    def handle_output(self, context: dg.OutputContext, obj: object) -> None:
+        """The asset has published its build already."""
+
+    def load_input(self, context: dg.InputContext) -> "Build":
+        from corpus_assets.samples import open_build
+
+        latest = self.project().latest(context.asset_key.path[-2])
+        build = _materialized_build(context)
+        return open_build(latest.parent / "builds" / build if build else latest)
+
+
+def _materialized_build(context: dg.InputContext) -> str | None:
+    """The build that this run made, or else the last that Dagster recorded. `latest` may have moved on."""
+    try:
+        records = context.instance.fetch_materializations(context.asset_key, _RECENT_BUILDS).records
+    except dg.DagsterInvariantViolationError:
+        # `load_asset_value` may be called without an instance.
+        return None
+    with suppress(dg.DagsterInvariantViolationError):
+        records = [record for record in records if record.run_id == context.step_context.run_id] or records
+    event = records[0].asset_materialization if records else None
+    return Path(str(event.metadata["path"].value)).name if event and "path" in event.metadata else None

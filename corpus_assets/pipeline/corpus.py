@@ -47,7 +47,10 @@ class Corpus:
 
     def partition(self, key: str) -> Partition:
         if key not in self.partitions:
-            raise CorpusError(f'{self.name} no longer has a shard "{key}". Reload the definitions.')
+            raise CorpusError(
+                f'{self.name} has no shard "{key}"; its file may have been deleted. '
+                "Reload the definitions, or run `corpus-assets status`, to list the shards."
+            )
         return self.partitions[key]
 
     def readers(self, split: str) -> list[str]:
@@ -58,7 +61,8 @@ class Corpus:
 def _short_name(file: SourceFile) -> str:
     # The hash is always there: a key that gained one only on a clash would change when another file arrived.
     stem = re.sub(r"(?i)\.[a-z]+(\.(gz|gzip|zst|zstd))?$", "", file.name.rpartition("/")[2])
-    return f"{re.sub(r'[^A-Za-z0-9_]+', '_', stem)[-32:]}-{key_of(file.name)[:6]}"
+    words = re.sub(r"\W+", "_", stem)
+    return f"{words[-32:]}-{key_of(file.name)[:6]}"
 
 
 def _group_of(file: SourceFile) -> str:

@@ -11,7 +11,7 @@ from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.pipeline.corpus import Corpus, refuse_shared_files
 from corpus_assets.shards.encoding import Encoding, PrepareTokenizer, encoding_for
 from corpus_assets.sources.listing import list_files
-from corpus_assets.sources.pins import LockFile, Pins
+from corpus_assets.sources.pins import LockFile, Pins, copy_lock
 from corpus_assets.store.claims import Claims
 from corpus_assets.store.store import STORE_NAME, Store
 from corpus_assets.tokenization.locating import locate
@@ -20,12 +20,20 @@ from corpus_assets.workers.progress import Progress
 
 SplitName = tuple[str, str]
 """A corpus and one of its splits."""
+SHARED_PINS = "pins"
 
 
 class Project:
-    def __init__(self, config: Config, *, is_read_only: bool = False) -> None:
+    def __init__(self, config: Config, *, is_read_only: bool = False, pins: str | None = None) -> None:
+        """`pins` is what `share_pins` gave in another process. They take the place of the lock file's."""
         self.config = config
         self.store = Store(config.output / STORE_NAME, is_read_only)
+        self._lock = self.store.root / SHARED_PINS / pins if pins else config.lock
+        if pins and not self._lock.is_file():
+            raise CorpusError(
+                f"{self._lock} is missing. It held the pins that this run's schedule saw. "
+                "The code server and the runs must share the output folder; if they do, wait for the next tick."
+            )
         self._corpora: dict[str, Corpus] = {}
         self._encodings: dict[str, Encoding] = {}
 
@@ -45,6 +53,13 @@ class Project:
         for corpus in self.sources_of(name):
             self._resolve(corpus, refresh=True)
         self._encodings.clear()
+
+    def latest(self, name: str) -> Path:
+        return self.config.output / name / "latest"
+
+    def share_pins(self) -> str | None:
+        """Puts the pins in the store, for runs that have another copy of the lock file. None if there are none."""
+        return copy_lock(self._lock, self.store.root / SHARED_PINS) if self._lock.exists() else None
 
     def encoding(self, name: str) -> Encoding:
         if name not in self._encodings:
@@ -110,7 +125,7 @@ class Project:
                 tokenizer = locate(config.tokenizer, self.config.folder, pins) if config.tokenizer else None
             return Corpus(name, config, files, tokenizer)
 
-        lock = LockFile(self.config.lock, None if self.store.is_read_only else self._pins_guard, self.config.path.name)
+        lock = LockFile(self._lock, None if self.store.is_read_only else self._pins_guard, self.config.path.name)
         self._corpora[name] = lock.resolve(name, resolve, refresh=refresh)
 
     def _pins_guard(self) -> Path:

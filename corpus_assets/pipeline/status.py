@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from corpus_assets.formats.manifest import MANIFEST, read_manifest
+from corpus_assets.formats.manifest import MANIFEST, Manifest, read_manifest
 from corpus_assets.pipeline.corpus import Partition
 from corpus_assets.pipeline.finder import Finder
 from corpus_assets.pipeline.inventory import Inventory
+from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.publish import is_whole
 from corpus_assets.pipeline.steps import BY_SHARD, RAW_SHARD, SHARD_STEPS, TOKENIZE, split_steps
 from corpus_assets.store.stage import Stage
@@ -29,7 +30,7 @@ def corpus_status(finder: Finder, name: str) -> Status:
     """What the latest build had and the store now lacks is "stale"; what no build had is "missing"."""
     project, inventory = finder.project, Inventory(finder, name)
     plan = inventory.plan
-    previous = read_manifest(plan.latest) if (plan.latest / MANIFEST).exists() else None
+    previous = latest_manifest(project, name)
     built_from = {source["file"]: source["hash"] for source in previous["sources"]} if previous else {}
     shards: list[dict[str, Any]] = [
         {"key": partition.key, "split": partition.split, "files": [file.name for file in partition.files]}
@@ -46,15 +47,7 @@ def corpus_status(finder: Finder, name: str) -> Status:
             step.name: "done" if selection and _are_done(finder, step.stages(selection)) else lacking
             for step in split_steps(plan.config)
         }
-    dataset = "stale" if previous else "missing"
-    if inventory.is_planned:
-        plan.refuse_absent_fields()
-        if (
-            previous
-            and plan.latest.resolve() == plan.folder.resolve()
-            and is_whole(finder.store, plan.folder, previous)
-        ):
-            dataset = "done"
+    dataset = "done" if is_published(inventory, previous) else "stale" if previous else "missing"
     counts = {step: Counter(shard[step] for shard in shards) for step in BY_SHARD if shards}
     counts |= {step.name: Counter(states[step.name] for states in splits.values()) for step in split_steps(plan.config)}
     downloads = {file.content: file.size for file in inventory.missing if not (file.is_local or finder.download(file))}
@@ -68,6 +61,22 @@ def corpus_status(finder: Finder, name: str) -> Status:
         "splits": splits,
         "shards": shards,
     }
+
+
+def latest_manifest(project: Project, name: str) -> Manifest | None:
+    latest = project.latest(name)
+    return read_manifest(latest) if (latest / MANIFEST).exists() else None
+
+
+def is_published(inventory: Inventory, previous: Manifest | None) -> bool:
+    """Whether `latest` is the build that the files and the config call for, and unharmed."""
+    plan = inventory.plan
+    if not inventory.is_planned:
+        return False
+    plan.refuse_absent_fields()
+    if previous is None or plan.latest.resolve() != plan.folder.resolve():
+        return False
+    return is_whole(inventory.store, plan.folder, previous)
 
 
 def _shard_states(inventory: Inventory, name: str, partition: Partition, built_from: dict[str, str]) -> dict[str, str]:

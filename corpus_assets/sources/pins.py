@@ -3,17 +3,21 @@
 import fcntl
 import json
 import os
+import time
 from collections import ChainMap
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from corpus_assets.disk import locked, replacing
 from corpus_assets.errors import CorpusError, refuse_newer
+from corpus_assets.hashing import key_of
 
 FORMAT_VERSION = 1
 USUAL_CONFIG = "corpora.yaml"
+# Longer than a round of scheduled runs can take.
+KEEP_COPIES_SECONDS = 30 * 86_400
 
 
 class NotPinned(Exception):
@@ -98,3 +102,17 @@ class LockFile:
             raise CorpusError(
                 f"{self._path} cannot be read; it may hold a merge conflict. Restore it, or delete it to pin afresh."
             ) from None
+
+
+def copy_lock(lock: Path, folder: Path) -> str:
+    """Returns the copy's name, which follows from its content. Old copies go."""
+    content = lock.read_text()
+    name = f"{key_of(content)}.lock"
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(folder / name) as draft:
+        draft.write_text(content)
+    for copy in folder.glob("*.lock"):
+        with suppress(FileNotFoundError):
+            if copy.stat().st_mtime < time.time() - KEEP_COPIES_SECONDS:
+                copy.unlink()
+    return name

@@ -7,11 +7,10 @@ import subprocess
 import dagster as dg
 import pytest
 
-from corpus_assets.assets.assembly import definitions
+from corpus_assets.assets import build_definitions
 from corpus_assets.assets.automation import PARTITION_TAG
-from corpus_assets.assets.resource import Builds
-from corpus_assets.config import load_config
 
+from support.graph import QUIET, failed, not_fresh, problem
 from support.hub import FileServer
 from support.workspace import ROOT, wait_for
 
@@ -20,7 +19,7 @@ class Rounds:
     """Does what the daemon would, with the definitions as they were when the code server started."""
 
     def __init__(self, instance):
-        self.instance, self.loaded, self.minute = instance, definitions(Builds(load_config)).get_repository_def(), 0
+        self.instance, self.loaded, self.minute = instance, build_definitions().get_repository_def(), 0
 
     def tick(self):
         self.minute += 1
@@ -34,9 +33,9 @@ class Rounds:
         while requests:
             results = []
             for request in requests:
-                job = definitions(Builds(load_config)).resolve_job_def("c_backfill")
+                job = build_definitions().resolve_job_def("c_backfill")
                 options = {"tags": request.tags, "asset_selection": request.asset_selection, "raise_on_error": False}
-                results.append(job.execute_in_process(instance=self.instance, **options))
+                results.append(job.execute_in_process(QUIET, instance=self.instance, **options))
                 ended.append((request.tags.get(PARTITION_TAG, "-dataset").split("-")[1], results[-1].success))
             requests = []
             for last in [result for result in results if result.success][-1:]:
@@ -48,12 +47,6 @@ class Rounds:
         return ended
 
 
-@pytest.fixture
-def instance():
-    with dg.instance_for_test() as instance:
-        yield instance
-
-
 def test_a_failed_shard_blocks_the_merge_until_a_later_tick_mends_it(space, instance):
     space.write("in/a.jsonl", ["a"])
     space.write("in/b.jsonl", "oops\n")
@@ -61,12 +54,42 @@ def test_a_failed_shard_blocks_the_merge_until_a_later_tick_mends_it(space, inst
     rounds = Rounds(instance)
     assert rounds.finish(rounds.tick()) == [("a", True), ("b", False)]
     assert not space.latest.exists()
+    assert "in/b.jsonl, line 1" in problem(instance)
     space.write("in/b.jsonl", ["b"])
     assert rounds.finish(rounds.tick()) == [("b", True), ("dataset", True)]
     assert rounds.tick() == []
     (space.folder / "in/a.jsonl").unlink()
     assert rounds.finish(rounds.tick()) == [("dataset", True)]
     assert space.texts() == ["b"]
+
+
+@pytest.mark.slow
+def test_a_tick_clears_the_failure_of_a_shard_that_was_restored(space, instance):
+    space.write("in/a.jsonl", ["a"])
+    space.configure(schedule="* * * * *")
+    rounds = Rounds(instance)
+    rounds.finish(rounds.tick())
+    space.write("in/a.jsonl", "oops\n")
+    assert rounds.finish(rounds.tick()) == [("a", False)]
+    assert len(failed(instance, "tokenized_shard")) == 1
+    space.write("in/a.jsonl", ["a"])
+    assert rounds.finish(rounds.tick()) == [("dataset", True)]
+    assert (failed(instance, "tokenized_shard"), problem(instance), not_fresh(instance)) == ([], None, {})
+    assert rounds.tick() == []
+
+
+@pytest.mark.slow
+def test_runs_with_an_older_copy_of_the_lock_file_build_what_their_tick_saw(space, instance):
+    server = FileServer({"d/a.jsonl": b'{"text": "a"}\n'})
+    space.configure(f"{server.url}/d/*", schedule="@daily")
+    rounds = Rounds(instance)
+    in_the_image = (space.folder / "corpora.lock").read_bytes()
+    server.files["d/b.jsonl"] = b'{"text": "b"}\n'
+    requests = rounds.tick()
+    space.write("corpora.lock", in_the_image)
+    assert rounds.finish(requests) == [("a", True), ("b", True), ("dataset", True)]
+    server.close()
+    assert (space.texts(), (space.folder / "corpora.lock").read_bytes()) == (["a", "b"], in_the_image)
 
 
 def test_a_capped_split_is_built_shard_by_shard_and_a_tick_moves_the_pins(space, instance):

@@ -3,61 +3,12 @@ import shutil
 
 import dagster as dg
 import pytest
-from dagster._core.definitions.data_version import CachingStaleStatusResolver
-from dagster._core.loader import LoadingContextForTest
 
-from corpus_assets.assets.assembly import definitions
-from corpus_assets.assets.resource import Builds
-from corpus_assets.config import load_config
+from corpus_assets.assets import build_definitions
+
+from support.graph import materialize, not_fresh, problem, recorded, shard
 
 STAGES = ("raw_shard", "tokenized_shard", "token_counts", "length_histogram", "merged_index", "dataset")
-
-
-@pytest.fixture
-def instance():
-    with dg.instance_for_test() as instance:
-        yield instance
-
-
-@pytest.fixture
-def corpus(space):
-    for name in "ab":
-        space.write(f"in/{name}.jsonl", [{"text": name * 3, "source": "**[x](y)"}])
-    space.write("val.jsonl", ["v"])
-    space.configure({"train": "in/*", "val": "val.jsonl"})
-    return space
-
-
-def load():
-    return definitions(Builds(load_config))
-
-
-def materialize(instance, asset, partition=None, **options):
-    defs = load()
-    return dg.materialize(
-        defs.assets, selection=asset, partition_key=partition, instance=instance, resources=defs.resources, **options
-    )
-
-
-def shard(space, number, corpus="c"):
-    return space.status(corpus)["shards"][number]["key"]
-
-
-def recorded(result):
-    events = [event.materialization for event in result.get_asset_materialization_events()]
-    return {(e.asset_key.to_user_string(), e.partition): {k: v.value for k, v in e.metadata.items()} for e in events}
-
-
-def not_fresh(instance, corpus="c"):
-    graph = load().resolve_asset_graph()
-    resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
-    found = {}
-    for key in (key for key in graph.get_all_asset_keys() if key.path[0] == corpus):
-        partitions = graph.get(key).partitions_def
-        for partition in partitions.get_partition_keys() if partitions else [None]:
-            if (status := resolver.get_status(key, partition).value) != "FRESH":
-                found[key.path[1], partition] = status
-    return found
 
 
 def test_dataset_records_every_ancestor_with_metadata(corpus, instance):
@@ -80,7 +31,11 @@ def test_dataset_records_every_ancestor_with_metadata(corpus, instance):
     assert events["c/length_histogram", "train"]["plot"].startswith("![plot](data:image/png;base64,iVBOR")
     assert events["c/token_counts", first]["by_source"].records[0].data["Source"] == "**[x](y)"
     assert events["c/dataset", None]["path"] == str(corpus.latest.resolve())
-    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 7
+    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 8
+    assert events["c/tokenized_shard", first]["source"] == "in/a.jsonl"
+    dataset = events["c/dataset", None]
+    assert (dataset["tokenizer"], dataset["markers"]) == ("bytes", "before each document: none; after it: [256]")
+    assert f"\n    {dataset['Megatron']}\n" in dataset["trainer lines"]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +89,7 @@ def test_lineage_shows_every_shard_that_a_split_depends_on(corpus, instance):
     splits = {"train": {"files": "in/*", "exclude": "val"}, "val": {"files": "val.jsonl"}}
     mix = {"splits": {"train": {"mix": [{"from": "c/train", "weight": 1}], "max_tokens": 5}}, "export": ["olmo"]}
     corpus.configure_all({"c": {"tokenizer": "bytes", "splits": splits}, "my-mix": mix})
-    graph = load().resolve_asset_graph()
+    graph = build_definitions().resolve_asset_graph()
     shards = dg.AssetKey(["c", "tokenized_shard"])
     expected = {shard(corpus, 0): ["train"], shard(corpus, 1): ["train"], shard(corpus, 2): ["train", "val"]}
     mapping = graph.get_partition_mapping(dg.AssetKey(["c", "merged_index"]), shards)
@@ -168,15 +123,50 @@ def test_a_failed_integrity_check_shows_in_dagster(corpus, instance, monkeypatch
         "markers",
         "sources",
     }
-    assert (result.success, recorded(result), corpus.latest.exists()) == (False, {}, False)
+    assert (result.success, ("c/dataset", None) in recorded(result), corpus.latest.exists()) == (False, False, False)
+
+
+@pytest.mark.slow
+def test_a_check_with_nothing_to_check_gives_no_result_and_checks_alone_build_nothing(corpus, instance):
+    corpus.configure("in/*")
+    ran = {check.check_name for check in materialize(instance, "c/dataset").get_asset_check_evaluations()}
+    assert "index" in ran and "overlap" not in ran
+    corpus.write("in/b.jsonl", ["edited"])
+    result = materialize(instance, dg.AssetSelection.checks_for_assets(["c", "dataset"]))
+    assert (len(result.get_asset_check_evaluations()), corpus.texts()) == (6, ["aaa", "bbb"])
+
+
+def test_a_deleted_shard_says_so(corpus, instance):
+    key = shard(corpus, 1)
+    (corpus.folder / "in/b.jsonl").unlink()
+    [failure] = materialize(instance, "c/tokenized_shard", key, raise_on_error=False).get_step_failure_events()
+    assert f'c has no shard "{key}"; its file may have been deleted' in failure.step_failure_data.error.message
+
+
+def test_a_corpus_without_files_keeps_its_graph(space, instance):
+    space.configure("in/*")
+    defs = build_definitions()
+    assert {spec.key.path[1] for spec in defs.resolve_all_asset_specs()} == {"sources", *STAGES}
+    assert not materialize(instance, "c/dataset", defs=defs, raise_on_error=False).success
+    assert '"in/*" matches no file' in problem(instance)
+    space.write("in/a.jsonl", ["a"])
+    assert len(recorded(materialize(instance, "c/dataset", defs=defs))) == 6
+    assert (not_fresh(instance, defs=defs), not_fresh(instance), problem(instance)) == ({}, {}, None)
+
+
+def test_a_shard_key_keeps_the_letters_of_any_script(space):
+    for name in ("新闻", "a b-c.d"):
+        space.write(f"in/{name}.jsonl", ["a"])
+    space.configure()
+    assert [each["key"][:-7] for each in space.status()["shards"]] == ["train-a_b_c_d", "train-新闻"]
 
 
 def test_the_definitions_are_described_and_loadable(corpus, instance):
     corpus.configure("in/*", schedule="0 3 * * *")
-    defs = load()
+    defs = build_definitions()
     dg.Definitions.validate_loadable(defs)
     specs = defs.resolve_all_asset_specs()
-    assert {spec.key.path[1] for spec in specs} == set(STAGES)
+    assert {spec.key.path[1] for spec in specs} == {"sources", *STAGES}
     assert all(spec.description and spec.kinds and spec.group_name == "c" for spec in specs)
     assert defs.resolve_assets_def(["c", "raw_shard"]).op.retry_policy.max_retries == 3
     assert {job.name for job in defs.resolve_all_job_defs()} >= {"c_shards", "c_dataset"}
@@ -186,7 +176,7 @@ def test_the_definitions_are_described_and_loadable(corpus, instance):
 def test_an_impossible_schedule_fails_its_own_ticks_and_nothing_else(corpus, instance, cron):
     plain = {"tokenizer": "bytes", "splits": {"train": {"files": "in/*"}}}
     corpus.configure_all({"c": plain | {"schedule": cron}, "other": plain | {"schedule": "0 3 * * *"}})
-    defs = load()
+    defs = build_definitions()
     dg.Definitions.validate_loadable(defs)
     assert defs.resolve_schedule_def("other_schedule").cron_schedule == "0 3 * * *"
     schedule = defs.resolve_schedule_def("c_schedule")

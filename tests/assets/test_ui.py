@@ -10,8 +10,10 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import TimeoutError, expect, sync_playwright
 
+from support.graph import changes, problem
+from support.hub import Hub
 from support.workspace import ROOT, free_port, wait_for
 
 pytestmark = pytest.mark.slow
@@ -25,7 +27,7 @@ run_queue: {max_concurrent_runs: 2, dequeue_interval_seconds: 1}
 @contextmanager
 def dagster_dev(space):
     shutil.copy(ROOT / "workspace.yaml", space.folder)
-    space.environment = {"DAGSTER_HOME": str(space.write("home/dagster.yaml", SETTINGS).parent)}
+    space.environment |= {"DAGSTER_HOME": str(space.write("home/dagster.yaml", SETTINGS).parent)}
     url = f"http://127.0.0.1:{(port := free_port())}"
 
     def is_up():
@@ -86,3 +88,39 @@ def test_the_whole_graph_materializes_from_the_ui(space):
         expect(page.get_by_alt_text("plot")).to_have_js_property("naturalWidth", 990, timeout=30_000)
         screenshot(page, "histogram")
     assert (space.folder / "data/demo/latest/DONE").exists()
+
+
+def test_a_remote_corpus_is_built_through_a_failed_download_and_an_edit_shows_without_a_reload(space):
+    hub = Hub()
+    hub.commit("owner/texts", {f"data/{name}.jsonl": b'{"text": "%s"}\n' % name.encode() for name in "ab"})
+    hub.faults = {"GET .*/b.jsonl": [(403, {})] * 99}
+    space.environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(space.folder / "hf"), "HF_TOKEN": ""}
+    space.write("新闻.jsonl", ["v"])
+    space.configure({"train": "hf://datasets/owner/texts/data/*", "val": "新闻.jsonl"})
+
+    def run_dataset(number):
+        page.goto("/assets/c/dataset")
+        page.get_by_role("button", name="Materialize").first.click()
+        with suppress(TimeoutError):
+            page.get_by_role("button", name="Confirm").wait_for(timeout=15_000)
+            screenshot(page, "dialog")
+            page.get_by_role("button", name="Confirm").click()
+        return wait_for(lambda: [run for run in instance.get_runs(ascending=True)[number:] if run.is_finished], 200, 1)
+
+    with dagster_dev(space) as (url, instance), browser_page(url) as page:
+        assert run_dataset(0)[0].is_failure
+        assert "data/b.jsonl" in problem(instance)
+        page.goto("/assets/c/sources?view=checks")
+        expect(page.get_by_text("data/b.jsonl").first).to_be_visible(timeout=60_000)
+        screenshot(page, "failure")
+        hub.faults = {}
+        assert run_dataset(1)[0].is_success
+        assert (space.texts(), problem(instance)) == (["a", "b"], None)
+        page.goto("/assets/c/dataset")
+        screenshot(page, "dataset")
+        space.write("新闻.jsonl", ["edited"])
+        wait_for(lambda: "新闻.jsonl (edited)" in changes(instance), 120, 1)
+        page.goto("/asset-groups")
+        expect(page.get_by_text("Unsynced").first).to_be_visible(timeout=60_000)
+        screenshot(page, "unsynced")
+    hub.close()

@@ -50,9 +50,8 @@ def _build(project: Project, name: str) -> Dataset:
         # Without an instance Dagster would forget the run at once, so it is not worth a second of starting up.
         if os.environ.get("DAGSTER_HOME"):
             from corpus_assets.assets.assembly import materialize_dataset
-            from corpus_assets.assets.resource import Builds
 
-            return materialize_dataset(Builds(lambda: project.config, progress), name)
+            return materialize_dataset(project.config, name, progress)
 
         with open_builder(project, progress) as builder:
             return builder.dataset(name)
