@@ -73,7 +73,7 @@ class Plan:
 
     @property
     def latest(self) -> Path:
-        return self.project.config.output / self.corpus / "latest"
+        return self.project.latest(self.corpus)
 
     @cached_property
     def heading(self) -> Heading:
