@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 
 import building
-import pieces
 import caps
+import pieces
 import reading
 import scale
 from measuring import Row, remove
