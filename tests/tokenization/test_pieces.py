@@ -4,9 +4,13 @@ import functools
 import io
 import random
 
+import pyarrow as pa
 import pytest
 import sentencepiece
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+from corpus_assets.standalone.tokenizer import temporary_tokenizer
+from corpus_assets.tokenization.encoder import Encoder
 
 from support.hostile import FRAGMENTS, assert_same_ids, hostile
 from support.workspace import read_pair
@@ -116,6 +120,16 @@ def test_pieces_that_merges_cannot_express_still_give_sentencepieces_ids(tmp_pat
 )
 def test_other_options_stay_with_sentencepiece(tmp_path, options, edits):
     check(tmp_path, options, edits, "sentencepiece")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, GEMMA], ids=["llama", "gemma"])
+def test_a_document_that_gigatokens_threads_share_keeps_its_ids(tmp_path, options):
+    (path := tmp_path / "tokenizer.model").write_bytes(trained(**options))
+    text = "".join(words(120_000, 3))
+    with temporary_tokenizer(str(path)) as tokenizer:
+        encoded = Encoder(tokenizer, uses_own_threads=True).encode(pa.array([text.encode()], pa.large_binary()))
+    assert encoded.ids.tolist() == sentencepiece.SentencePieceProcessor(model_file=str(path)).encode(text)
 
 
 def test_a_build_takes_control_pieces_as_text(space):
