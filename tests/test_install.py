@@ -59,7 +59,9 @@ READ = """
 from corpus_assets.samples import TrainingSamples, open_build
 pair = open_build("data/c/latest").pair("train")
 samples = TrainingSamples([pair], flavor="core", seed=1, seq_length=2, split=None, train_samples=1)
-print(samples[0].tokens.tolist(), pair.origins([0])[0].file, samples[0].text)
+assert samples[0].text
+window = pair.window(offset=0, length=3)
+print(window.tokens.tolist(), pair.origins([0])[0].file, window.text)
 """
 
 
