@@ -33,7 +33,7 @@ def _facts() -> dict[str, int]:
     return dict(json.loads(Path("data/c/latest/manifest.json").read_text())["splits"]["train"])
 
 
-def _bare(setting: Setting, folder: Path) -> Case:
+def bare_case(setting: Setting, folder: Path) -> Case:
     script = BASELINES / "bare_gigatoken.py"
     return Case(
         ["python", script, setting.gpt2["tokenizer.json"], "bare.bin", *sorted(folder.iterdir())],
@@ -60,7 +60,7 @@ def peers(setting: Setting) -> Iterator[Row]:
     ]
     cases = {}
     for size, folder in (("tiny", setting.made("tiny")), ("code", files)):
-        cases["bare", size], cases["count", size] = _bare(setting, folder), _count(folder)
+        cases["bare", size], cases["count", size] = bare_case(setting, folder), _count(folder)
         cases["preprocess", size] = Case([*preprocess, folder], lambda: remove("p_text_document.bin"))
         cases["build", size], cases["dagster", size] = cold(BUILD, folder), cold(materialize(), folder)
     # The other inputs are read by one case after another, and so stay in the page cache by themselves.
@@ -163,7 +163,7 @@ def texts(setting: Setting) -> Iterator[Row]:
         "Installed packages (not tuned on)": setting.made("installed"),
     }
     for name, folder in inputs.items():
-        runs = measure({"bare": _bare(setting, folder), "ours": cold(BUILD, folder)}, setting.repeats)
+        runs = measure({"bare": bare_case(setting, folder), "ours": cold(BUILD, folder)}, setting.repeats)
         facts, ours, bare = _facts(), runs["ours"], runs["bare"]
         require(Path("bare.bin").stat().st_size == 2 * (facts["tokens"] - facts["documents"]), name)
         measured = f"{ours.seconds:.1f} s (bare: {bare.seconds:.1f} s), {ours.megabytes:,.0f} MB"

@@ -16,6 +16,8 @@ import pyarrow.parquet as pq
 from corpus_assets.formats.megatron import write_index
 from corpus_assets.sources.compressions import zstd
 
+COPIES = 8
+
 
 def _texts(corpus: Path) -> Iterator[str]:
     for path in sorted(corpus.glob("parquet/*.parquet")):
@@ -52,14 +54,44 @@ def compressed(target: Path, corpus: Path) -> None:
 
 
 def single(target: Path, corpus: Path) -> None:
+    one_jsonl(target, corpus, 1)
+    one_parquet(target, corpus, 1)
+
+
+def one_jsonl(target: Path, corpus: Path, count: int = COPIES) -> None:
     with (target / "all.jsonl").open("wb") as joined:
-        for path in sorted(corpus.glob("jsonl/*.jsonl")):
+        for path in sorted(corpus.glob("jsonl/*.jsonl")) * count:
             with path.open("rb") as part:
                 shutil.copyfileobj(part, joined)
-    paths = sorted(corpus.glob("parquet/*.parquet"))
+
+
+def one_parquet(target: Path, corpus: Path, count: int = COPIES) -> None:
+    paths = sorted(corpus.glob("parquet/*.parquet")) * count
     with pq.ParquetWriter(target / "all.parquet", pq.read_schema(paths[0]), use_dictionary=["source"]) as writer:
         for path in paths:
             writer.write_table(pq.read_table(path), 1000)
+
+
+def copies(target: Path, corpus: Path, count: int = COPIES) -> None:
+    """Each differs in a byte of its writer's name, since the store would tokenize identical files once."""
+    for path in corpus.glob("parquet/*.parquet"):
+        start, _, end = path.read_bytes().rpartition(b"parquet-cpp-arrow")
+        for copy in range(count):
+            (target / f"{copy}_{path.name}").write_bytes(b"%sparquet-cpp-arr%02d%s" % (start, copy, end))
+
+
+def zstd_copies(target: Path, corpus: Path) -> None:
+    for path in corpus.glob("jsonl/*.jsonl"):
+        packed = zstd.compress(path.read_bytes())
+        for copy in range(COPIES):
+            (target / f"{copy}_{path.name}.zst").write_bytes(packed + zstd.compress(b"\n" * copy))
+
+
+def line_copies(target: Path, corpus: Path) -> None:
+    (target / "parquet").mkdir()
+    lines(target / "parquet", corpus)
+    copies(target, target, 2 * COPIES)
+    shutil.rmtree(target / "parquet")
 
 
 def tiny(target: Path) -> None:

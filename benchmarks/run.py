@@ -8,6 +8,7 @@ from pathlib import Path
 
 import building
 import caps
+import cores
 import pieces
 import reading
 import scale
@@ -26,6 +27,10 @@ GROUPS = {
     "lookups": ("Lookups and start-up", scale.lookups),
     "files": ("Many files", scale.many_files),
     "documents": ("Many documents", scale.many_documents),
+    "large": ("A large build on two cores", cores.two_cores),
+    "floor": ("The floor with 64 workers", cores.build),
+    "floor-interfaces": ("The floor through other commands", cores.interfaces),
+    "floor-shapes": ("The floor on other work", cores.shapes),
     "elsewhere": ("On a cluster and under the daemon", scale.elsewhere),
 }
 
@@ -33,18 +38,22 @@ GROUPS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path, help="holds code, prose and multilingual, each with parquet/ and jsonl/")
-    parser.add_argument("work", type=Path, help="a scratch folder with 30 GB free; results go there too")
+    parser.add_argument("work", type=Path, help="a scratch folder with 50 GB free; results go there too")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=[*GROUPS])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--datatrove-python", type=Path, help="the Python of an environment with datatrove")
+    parser.add_argument("--ceiling", type=Path, help="for the floors: a script that samples a command's CPU time")
     arguments = parser.parse_args()
     work, python = arguments.work.absolute(), arguments.datatrove_python
-    setting = Setting(arguments.corpora.absolute(), work / "inputs", arguments.repeats, python and python.absolute())
+    ceiling = arguments.ceiling and arguments.ceiling.absolute()
+    setting = Setting(
+        arguments.corpora.absolute(), work / "inputs", arguments.repeats, python and python.absolute(), ceiling
+    )
     os.environ.update(DAGSTER_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
     for name in ("DAGSTER_HOME", "CORPUS_ASSETS_CONFIG", "CORPUS_ASSETS_CLUSTER"):
         os.environ.pop(name, None)
     rows: list[Row] = []
-    for name in arguments.only:
+    for name in (name for name in arguments.only if ceiling or not name.startswith("floor")):
         remove(scratch := work / "scratch")
         scratch.mkdir(parents=True)
         os.chdir(scratch)

@@ -16,6 +16,7 @@ class Setting:
     inputs: Path
     repeats: int
     datatrove_python: Path | None
+    ceiling: Path | None
 
     @property
     def code(self) -> Path:

@@ -29,20 +29,13 @@ class Processes:
         """Each runs one job at a time, on the pool that `make_pool` gives it."""
         self._most, self._threads, self._make_pool = most, threads, make_pool
         self._all: list[Any] = []
-        self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
+        self._idle: queue.LifoQueue[int] = queue.LifoQueue()
         self._waiters = ThreadPoolExecutor(most, "process")
 
     def allow(self, cores: int) -> None:
-        environment = {
-            # gigatoken's own threads never take the GIL. It has under two thirds of the work, and each holds a cache.
-            "RAYON_NUM_THREADS": str(math.ceil(self._threads * 0.6)),
-            # loky would take the caches for a leak, and start the process again.
-            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
-        }
-        options = {"initargs": (os.getpid(), self._make_pool), "env": environment}
         while len(self._all) < self._most and len(self._all) * self._threads < cores:
-            self._all.append(loky.ProcessPoolExecutor(1, initializer=_start, **options))
-            self._idle.put(self._all[-1])
+            self._all.append(self._executor())
+            self._idle.put(len(self._all) - 1)
 
     def submit(self, job: Callable[..., R], *arguments: Any) -> Future[R]:
         return self._waiters.submit(self._on_idle_process, job, arguments)
@@ -52,16 +45,26 @@ class Processes:
         for executor in self._all:
             executor.shutdown(kill_workers=True)
 
+    def _executor(self) -> Any:
+        environment = {
+            # gigatoken's own threads never take the GIL. It has under two thirds of the work, and each holds a cache.
+            "RAYON_NUM_THREADS": str(math.ceil(self._threads * 0.6)),
+            # loky would take the caches for a leak, and start the process again.
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
+        }
+        return loky.ProcessPoolExecutor(1, initializer=_start, initargs=(os.getpid(), self._make_pool), env=environment)
+
     def _on_idle_process(self, job: Callable[..., R], arguments: tuple[Any, ...]) -> R:
-        executor = self._idle.get()
+        number = self._idle.get()
         try:
-            result: R = executor.submit(_run, job, arguments).result()
+            result: R = self._all[number].submit(_run, job, arguments).result()
         except loky.BrokenProcessPool:
+            self._all[number] = self._executor()
             raise CorpusError(
                 "A worker process was killed, most likely for lack of memory. Run again with fewer workers."
             ) from None
         finally:
-            self._idle.put(executor)
+            self._idle.put(number)
         return result
 
 

@@ -1,14 +1,17 @@
 """With more cores than one interpreter can feed, the heavy jobs run in worker processes."""
 
 import json
+import os
 import shutil
 import signal
 
 import psutil
 import pytest
 
+from corpus_assets.errors import CorpusError
 from corpus_assets.shards import batching
 from corpus_assets.workers import pool
+from corpus_assets.workers.progress import Progress
 
 from support.workspace import sentences, wait_for
 
@@ -90,3 +93,19 @@ def test_a_killed_worker_is_named_as_the_cause(space):
     output = process.communicate(timeout=60)[0]
     assert (process.returncode, "Traceback" in output) == (1, False), output
     assert "error: A worker process was killed" in output
+
+
+def test_a_job_after_a_killed_worker_gets_a_new_one(large):
+    with pool.Pool(9, Progress()) as many:
+        many.fit(10**6)
+        with pytest.raises(CorpusError, match="A worker process was killed"):
+            next(many.spread(lambda _: os._exit(1), [()]))
+        assert next(many.spread(lambda worker: worker.threads, [()])) == 5
+
+
+@pytest.mark.parametrize(("megabytes", "cores"), [(100_000, 4), (1100, 2), (100, 1)])
+def test_the_default_workers_fit_the_limits_that_a_job_runs_under(space, megabytes, cores):
+    space.environment = {"SLURM_CPUS_ON_NODE": "4", "SLURM_MEM_PER_NODE": str(megabytes)}
+    script = "import os; os.sched_getaffinity = lambda _: range(96); "
+    script += "from corpus_assets.machine import usable_cores; print(usable_cores())"
+    assert int(space.command("python", "-c", script)) == cores
