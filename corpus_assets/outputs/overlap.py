@@ -10,7 +10,6 @@ from corpus_assets.formats.manifest import Overlap, OverlapExample
 from corpus_assets.splits.buckets import Bucket
 from corpus_assets.splits.copies import by_hash, copies
 from corpus_assets.splits.scratch import Scratch, open_scratch
-from corpus_assets.splits.sections import Section
 from corpus_assets.splits.selection import Selection
 from corpus_assets.workers.pool import Pool
 
@@ -27,18 +26,19 @@ def find_overlaps(pool: Pool, selections: Mapping[str, Selection]) -> dict[str, 
     with open_scratch(pool, selections[held_out[0]].store) as scratch:
         sections = {name: selection.load().sections(scratch, ["hash"]) for name, selection in selections.items()}
         for name in held_out:
-            names = [name, *(other for other in selections if other != name)]
+            others = [other for other in selections if other != name]
             with scratch.inner() as inner:
-                found[name] = _overlap(inner, [selections[n] for n in names], [s for n in names for s in sections[n]])
+                buckets = by_hash(inner, sections[name], [s for other in others for s in sections[other]], sifts=True)
+                found[name] = _overlap(inner, [selections[split] for split in (name, *others)], buckets)
     return found
 
 
-def _overlap(scratch: Scratch, splits: list[Selection], sections: Sequence[Section]) -> Overlap:
+def _overlap(scratch: Scratch, splits: list[Selection], buckets: Sequence[Bucket]) -> Overlap:
     """Of the first split with the others. Places count through them all."""
     stops = np.cumsum([split.documents for split in splits])
     counts = np.zeros(len(splits), np.int64)
     matches: list[tuple[int, int]] = []
-    for their_counts, their_matches in scratch.each(_compare, ((b, stops) for b in by_hash(scratch, sections))):
+    for their_counts, their_matches in scratch.each(_compare, ((bucket, stops) for bucket in buckets)):
         counts += their_counts
         matches = sorted([*matches, *their_matches])[:EXAMPLES]
     examples: list[OverlapExample] = []

@@ -28,6 +28,7 @@ LOAD_BYTES = 24 << 20
 # With more, a load's parts would be too small to read quickly, so the rows are sorted in two steps.
 MOST_BUCKETS = 1024
 _ENTRY_BYTES = 24
+_CELL_BITS = 14
 
 
 class _File(NamedTuple):
@@ -97,7 +98,7 @@ def _write(rows: Rows, column: str, edges: Array, path: Path) -> tuple[_File, pa
     parts = []
     with BulkWriter(path) as writer:
         for load in _loads(rows()):
-            buckets = np.searchsorted(edges, to_numpy(load[column]), "right").astype(np.uint16)
+            buckets = _bucket_of(to_numpy(load[column]), edges)
             ordered = load.take(from_numpy(np.argsort(buckets, kind="stable")))
             stops = np.cumsum(np.bincount(buckets, minlength=len(edges) + 1)).tolist()
             entries = []
@@ -111,6 +112,19 @@ def _write(rows: Rows, column: str, edges: Array, path: Path) -> tuple[_File, pa
         file, index = _File(path, writer.position, len(parts)), np.stack(parts, axis=1)
         writer.write(index.tobytes())
     return file, load.schema, index[:, :, 1].sum(axis=1)
+
+
+def _bucket_of(keys: Array, edges: Array) -> Array:
+    if keys.dtype.kind == "f" or not len(edges):
+        return np.searchsorted(edges, keys, "right").astype(np.int16)
+    # A table by the leading bits is several times quicker than a search, which only cells that hold an edge need.
+    shift = max(int(edges[-1]).bit_length() - _CELL_BITS, 0)
+    table = np.searchsorted(edges, np.arange(1 << _CELL_BITS, dtype=keys.dtype) << shift, "right").astype(np.int16)
+    table[np.diff(table, append=-1) != 0] = -1
+    buckets = table.take((keys >> shift).view(np.int64), mode="clip")
+    unsure = np.flatnonzero(buckets < 0)
+    buckets[unsure] = np.searchsorted(edges, keys[unsure], "right")
+    return buckets
 
 
 def _loads(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

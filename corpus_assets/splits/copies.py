@@ -15,23 +15,46 @@ from corpus_assets.splits.documents import Documents
 from corpus_assets.splits.scratch import Scratch
 from corpus_assets.splits.sections import Section, with_firsts
 
+# 2 MB for each job. Past a few million documents it lets most others through, which costs only time.
+MOST_SIEVE_BITS = 1 << 24
+
 
 def hash_edges(documents: int) -> Array:
     return even_edges(math.ceil(documents / runs.SECTION_DOCUMENTS))
 
 
-def hashed(section: Section, first: int) -> Iterator[pa.RecordBatch]:
-    """Each document's "place", and its hash as "high" and "low"."""
-    for batch in section.batches(["hash"]):
-        high, low = hashes_of(batch).T
-        columns = {"high": high, "low": low, "place": np.arange(first, first := first + len(batch))}
-        yield pa.record_batch({name: from_numpy(values) for name, values in columns.items()})
+def by_hash(scratch: Scratch, first: Sequence[Section], rest: Sequence[Section], *, sifts: bool) -> list[Bucket]:
+    """Rows with "place", which counts through all the sections, and the hash as "high" and "low".
 
-
-def by_hash(scratch: Scratch, sections: Sequence[Section]) -> list[Bucket]:
-    """Places count through all the sections."""
-    sources = [partial(hashed, *placed) for placed in with_firsts(sections)]
+    If it `sifts`, it leaves out most documents of `rest` that are not among the `first`.
+    """
+    sieve, sections = _sieve(scratch, first) if sifts else None, [*first, *rest]
+    sources = [partial(_hashed, *placed, sieve) for placed in with_firsts(sections)]
     return [*scatter(scratch, sources, "high", hash_edges(sum(section.documents for section in sections))).values()]
+
+
+def _sieve(scratch: Scratch, sections: Sequence[Section]) -> Array:
+    """A bit for each ending of a hash, set if one of these documents has it."""
+    size = min(MOST_SIEVE_BITS, 64 << sum(section.documents for section in sections).bit_length())
+    is_set = np.zeros(size, bool)
+    for endings in scratch.each(_endings, ((section, size) for section in sections)):
+        is_set[endings] = True
+    return np.packbits(is_set, bitorder="little")
+
+
+def _endings(section: Section, size: int) -> Array:
+    return np.concatenate([hashes_of(batch)[:, 1] & size - 1 for batch in section.batches(["hash"])])
+
+
+def _hashed(section: Section, first: int, sieve: Array | None) -> Iterator[pa.RecordBatch]:
+    for batch in section.batches(["hash"]):
+        (high, low), places = hashes_of(batch).T, np.arange(first, first := first + len(batch))
+        rows: slice | Array = slice(None)
+        if sieve is not None:
+            endings = (low & 8 * len(sieve) - 1).view(np.int64)
+            rows = np.flatnonzero(sieve[endings >> 3] >> (endings & 7) & 1)
+        columns = {"high": high, "low": low, "place": places}
+        yield pa.record_batch({name: from_numpy(values[rows]) for name, values in columns.items()})
 
 
 def copies(bucket: Bucket) -> Iterator[tuple[pa.RecordBatch, Array, Array]]:
@@ -79,7 +102,7 @@ def unseen(scratch: Scratch, seen: Sequence[Section], documents: Documents, *, o
     start, count = sum(section.documents for section in seen), documents.documents
     is_seen = np.zeros(count // 8 + 1, np.uint8)
     with scratch.inner() as inner:
-        buckets = by_hash(inner, [*seen, *documents.sections(inner, ["hash"])])
+        buckets = by_hash(inner, seen, documents.sections(inner, ["hash"]), sifts=not once)
         for places in inner.each(_seen, ((bucket, start, once) for bucket in buckets)):
             # Each place comes once, so adding sets its bit.
             np.add.at(is_seen, places >> 3, (128 >> (places & 7)).astype(np.uint8))

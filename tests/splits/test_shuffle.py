@@ -74,6 +74,13 @@ def test_buckets_hold_their_rows_in_order_in_any_number_of_steps(scratch, monkey
     }
 
 
+def test_keys_at_and_beside_an_edge_fall_on_the_right_side(scratch):
+    edges = buckets.even_edges(7)
+    keys = [0, *(edge + step for edge in edges.tolist() for step in (-1, 0, 2**55)), 2**64 - 1]
+    found = buckets.scatter(scratch, sources({"key": np.array(keys, np.uint64)}, 50), "key", edges)
+    assert [len(bucket.whole()) for bucket in found.values()] == [2, 3, 3, 3, 3, 3, 3]
+
+
 @pytest.mark.parametrize("position", [200, -9, -20])
 def test_a_damaged_temporary_file_is_noticed(scratch, position):
     (bucket,) = buckets.scatter(scratch, sources({"key": range(50)}, 50), "key", np.zeros(0, int)).values()
