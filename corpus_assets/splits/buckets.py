@@ -121,7 +121,7 @@ def _bucket_of(keys: Array, edges: Array) -> Array:
     shift = max(int(edges[-1]).bit_length() - _CELL_BITS, 0)
     table = np.searchsorted(edges, np.arange(1 << _CELL_BITS, dtype=keys.dtype) << shift, "right").astype(np.int16)
     table[np.diff(table, append=-1) != 0] = -1
-    buckets = table.take((keys >> shift).view(np.int64), mode="clip")
+    buckets: Array = table.take((keys >> shift).view(np.int64), mode="clip")
     unsure = np.flatnonzero(buckets < 0)
     buckets[unsure] = np.searchsorted(edges, keys[unsure], "right")
     return buckets
