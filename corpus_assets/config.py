@@ -1,25 +1,23 @@
 """The schema of `corpora.yaml`."""
 
-import difflib
+import fnmatch
 import graphlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator
 
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
 from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT
+from corpus_assets.schema import Section, parse
 from corpus_assets.sources.files import LAYOUTS, scheme_of
-from corpus_assets.yaml_files import read_typed
-
-T = TypeVar("T")
 
 CONFIG_VARIABLE = "CORPUS_ASSETS_CONFIG"
 CONFIG_NAME = "corpora.yaml"
@@ -65,24 +63,6 @@ else:
     Format = Literal[*LAYOUTS]
 
 
-class Section(pydantic.BaseModel):
-    # Inputs stay out of errors because a URL may be signed.
-    model_config = pydantic.ConfigDict(
-        frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True, defer_build=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given if isinstance(given, dict) else ():
-            if key not in known:
-                close = difflib.get_close_matches(str(key), known, n=1)
-                advice = f'Did you mean "{close[0]}"?' if close else f"The keys here are {quoted(known)}."
-                raise ValueError(f"unknown key {quoted([str(key)])}. {advice}")
-        return given
-
-
 class VocabAndMerges(Section):
     vocab: Text
     merges: Text
@@ -112,7 +92,7 @@ class Holdout(Section):
 
 class Ingredient(Section):
     origin: str = Field(alias="from")
-    weight: Amount
+    weight: Amount | None = None
     max_epochs: Amount = 1
 
     @property
@@ -139,16 +119,18 @@ class SplitConfig(Section):
     max_documents: Count | None = None
     max_file_tokens: Count | None = None
 
-    @model_validator(mode="after")
-    def _check_origin(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
         if len([origin for origin in (self.files, self.holdout, self.mix) if origin]) != 1:
-            raise ValueError('a split needs exactly one of "files", "holdout" and "mix"')
+            yield ('a split needs exactly one of "files", "holdout" and "mix"')
         if self.ignore and not self.files:
-            raise ValueError('"ignore" goes with "files"')
-        if self.mix and (self.max_tokens is None or self.max_documents):
-            advice = 'Remove "max_documents".' if self.max_documents else "Add that key."
-            raise ValueError(f'a mix takes its budget from "max_tokens". {advice}')
-        return self
+            yield ('"ignore" goes with "files"')
+        weighted = {part.weight is not None for part in self.mix}
+        if self.mix and self.max_documents:
+            yield 'a mix takes its budget from "max_tokens". Remove "max_documents".'
+        elif weighted == {True} and self.max_tokens is None:
+            yield 'a mix takes its budget from "max_tokens". Add that key, or remove the weights to take all.'
+        elif False in weighted and (True in weighted or self.max_tokens or any(p.max_epochs != 1 for p in self.mix)):
+            yield 'give every source a "weight". Only a mix without weights, "max_tokens" and "max_epochs" takes all.'
 
 
 class CorpusConfig(Section):
@@ -190,31 +172,26 @@ class CorpusConfig(Section):
         both = self.splits[split], self.splits[self.owner(split)]
         return all((s.max_tokens or s.max_documents) and s.shuffle is None for s in both)
 
-    @model_validator(mode="after")
-    def _check_tokenizer(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
         if not self.is_mixture:
             if self.tokenizer is None:
-                raise ValueError('the key "tokenizer" is missing. Add one, such as "tokenizer: gpt2".')
+                yield ('the key "tokenizer" is missing. Add one, such as "tokenizer: gpt2".')
         elif not all(split.mix for split in self.splits.values()):
-            raise ValueError('in a mixture every split is a "mix". Put files and holdouts in the corpora it draws on.')
+            yield ('in a mixture every split is a "mix". Put files and holdouts in the corpora it draws on.')
         elif misplaced := self.model_fields_set - {"splits", "export", "schedule", "snapshot_every"}:
-            raise ValueError(f"a mixture takes {quoted(sorted(misplaced))} from the corpora it draws on. Remove it.")
-        return self
+            yield (f"a mixture takes {quoted(sorted(misplaced))} from the corpora it draws on. Remove it.")
+        yield from self._wrong_references()
 
-    @model_validator(mode="after")
-    def _check_references(self) -> Self:
+    def _wrong_references(self) -> Iterator[str]:
         for name, split in self.splits.items():
             for key, others in (("exclude", split.exclude), ("holdout.from", [self.owner(name)])):
                 if unknown := [other for other in others if other not in self.splits]:
-                    raise ValueError(
-                        f"splits.{name}.{key} names {quoted(unknown)}; this corpus has {quoted([*self.splits])}"
-                    )
-            if split.holdout and not self.splits[split.holdout.origin].files:
-                raise ValueError(f'splits.{name}.holdout.from must name a split that has "files"')
+                    yield (f"splits.{name}.{key} names {quoted(unknown)}; this corpus has {quoted([*self.splits])}")
+            if split.holdout and self.owner(name) in self.splits and not self.splits[self.owner(name)].files:
+                yield (f'splits.{name}.holdout.from must name a split that has "files"')
             if sum(self.holdouts(name).values()) >= 1:
-                raise ValueError(f'the holdouts from "{name}" leave it nothing. Their fractions must sum to under 1.')
-        _refuse_cycle("exclude", {name: list(split.exclude) for name, split in self.splits.items()})
-        return self
+                yield (f'the holdouts from "{name}" leave it nothing. Their fractions must sum to under 1.')
+        yield from _cycles("exclude", {name: list(split.exclude) for name, split in self.splits.items()})
 
 
 class Settings(Section):
@@ -230,30 +207,28 @@ class Settings(Section):
             raise ValueError("this must be a local folder, not a URL. Build locally, then copy the build there.")
         return output
 
-    @model_validator(mode="after")
-    def _check_corpora(self) -> Self:
+    def mistakes(self) -> Iterator[str]:
         # Dagster's own names have _ for -, and some file systems ignore case.
         if len({name.replace("-", "_").lower() for name in self.corpora}) < len(self.corpora):
-            raise ValueError("two corpora have names that differ only in case or in - and _. Rename one.")
+            yield ("two corpora have names that differ only in case or in - and _. Rename one.")
         known = [f"{name}/{split}" for name, corpus in self.corpora.items() for split in corpus.splits]
         draws_on: dict[str, list[str]] = {}
         for name, corpus in self.corpora.items():
             for split_name, split in corpus.splits.items():
                 if unknown := [part.origin for part in split.mix if part.origin not in known]:
-                    raise ValueError(
+                    yield (
                         f"corpora.{name}.splits.{split_name}.mix names {quoted(unknown)}. "
                         f"Write CORPUS/SPLIT, one of {quoted(known)}."
                     )
                 draws_on.setdefault(name, []).extend(part.corpus for part in split.mix)
-        _refuse_cycle("mix", draws_on)
-        return self
+        yield from _cycles("mix", draws_on)
 
 
-def _refuse_cycle(key: str, edges: dict[str, list[str]]) -> None:
+def _cycles(key: str, edges: dict[str, list[str]]) -> Iterator[str]:
     try:
         graphlib.TopologicalSorter(edges).prepare()
     except graphlib.CycleError as error:
-        raise ValueError(f'"{key}" forms a cycle: {" → ".join(error.args[1])}. Remove one of these.') from None
+        yield f'"{key}" forms a cycle: {" → ".join(error.args[1])}. Remove one of these.'
 
 
 class Config:
@@ -273,6 +248,15 @@ class Config:
     def workers(self) -> int:
         return self._workers or usable_cores()
 
+    def matching(self, patterns: Sequence[str]) -> list[str]:
+        """The corpora that these names or globs stand for; all, if there are none."""
+        found = []
+        for pattern in patterns or ["*"]:
+            if not (names := fnmatch.filter(self.corpora, pattern)):
+                self.corpus(pattern)
+            found += names
+        return [*dict.fromkeys(found)]
+
     def corpus(self, name: str) -> CorpusConfig:
         if name not in self.corpora:
             raise CorpusError(f"There is no corpus {quoted([name])}. The config has {quoted([*self.corpora])}.")
@@ -291,33 +275,11 @@ def load_config(given: Path | None = None) -> Config:
 
 
 def parse_tokenizer(text: str) -> str | VocabAndMerges | RankFile:
-    return _parse(text, "--tokenizer", pydantic.TypeAdapter(TokenizerSetting).validate_python)
+    return parse(text, "--tokenizer", pydantic.TypeAdapter(TokenizerSetting))
 
 
 def _read_settings(path: Path) -> Settings:
     try:
-        return _parse(path.read_bytes(), str(path), Settings.model_validate)
+        return parse(path.read_bytes(), str(path), pydantic.TypeAdapter(Settings))
     except OSError as error:
         raise CorpusError(f"{path}: {error.strerror}. Check --config and ${CONFIG_VARIABLE}.") from None
-
-
-def _parse(text: bytes | str, where: str, validate: Callable[[Any], T]) -> T:
-    try:
-        return validate(read_typed(text, where) or {})
-    except pydantic.ValidationError as error:
-        problem = "\n  ".join(dict.fromkeys(_describe_mistake(mistake) for mistake in error.errors()))
-    raise CorpusError(f"{where}: {problem}")
-
-
-def _describe_mistake(mistake: Any) -> str:
-    # Leave out the tags of a union's members: they are not keys that the user wrote.
-    keys = [str(key) for key in mistake["loc"] if not str(key).startswith(("<", "[key]", "function-"))]
-    if mistake["type"] == "missing":
-        message = f'the key "{keys.pop()}" is missing. Add it.'
-    elif mistake["input"] is None and mistake["type"].endswith("_type"):
-        message = "this has no value. Give it one, or remove it."
-    elif mistake["type"] in ("model_type", "dict_type"):
-        message = "expected indented `key: value` lines here"
-    else:
-        message = mistake["msg"].removeprefix("Value error, ").replace("Input should", "the value should")
-    return f"{'.'.join(keys)}: {message}" if keys else message

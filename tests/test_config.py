@@ -1,8 +1,12 @@
+from contextlib import closing
+
 import pytest
 
 from corpus_assets.config import load_config
 from corpus_assets.errors import CorpusError
 from corpus_assets.reports.counts_file import read_counts_file
+
+from support.hub import FileServer
 
 GOOD = "corpora:\n  c:\n    tokenizer: bytes\n    splits:\n      train:\n        files: in/*\n"
 MIX = GOOD + "  m:\n    splits:\n      train: {mix: [{from: c/train, weight: 1}], max_tokens: 5}\n"
@@ -109,3 +113,68 @@ def test_a_name_that_looks_like_a_number_keeps_its_spelling(space):
     path = space.write("corpora.yaml", f"corpora: {{c: {{tokenizer: bytes, splits: {{train: {split}}}}}}}")
     train = load_config(path).corpus("c").splits["train"]
     assert (train.files[0].glob, train.files[0].source, train.shuffle, train.max_tokens) == ("007", "1.10", 1, 10)
+
+
+def test_all_mistakes_come_in_one_message(space):
+    splits = {
+        "train": {"files": "a", "shufle": 1, "exclude": "vall"},
+        "val": {"files": "b", "holdout": {"from": "x", "fraction": 0.1}},
+    }
+    mixed = {"splits": {"train": {"mix": [{"from": "c/nope", "weight": 1}]}}}
+    space.configure_all({"c": {"splits": splits}, "m": mixed}, worker=2)
+    lines = space.cli("status", status=1).err.splitlines()
+    causes = '"worker"', '"shufle"', "exactly one of", '"tokenizer" is missing', '"vall"', '"x"', "budget", '"c/nope"'
+    assert [cause in line for cause, line in zip(causes, lines, strict=True)] == [True] * len(causes), lines
+    space.configure_all({"c": {"eod": "first", "bso": 1, "splits": {"train": {"files": "a", "shuffle": -1}}}})
+    assert len(space.cli("status", status=1).err.splitlines()) == 3
+
+
+def test_variables_and_anchors(space, monkeypatch):
+    monkeypatch.setenv("ROOT", "${NOT_AGAIN}: [x")
+    monkeypatch.setenv("MAX_TOKENS", "1_000")
+    text = """
+    x-common: &common {tokenizer: "${TOKENIZER:-bytes}"}
+    x-unused: ${UNSET}
+    corpora:
+      x-ray:
+        <<: *common
+        splits: {train: {files: ["${ROOT}/a", "$${b}$c"], max_tokens: "${MAX_TOKENS}", x-note: hello}}
+    """
+    corpus = load_config(space.write("corpora.yaml", text)).corpus("x-ray")
+    train = corpus.splits["train"]
+    assert (corpus.tokenizer, train.max_tokens) == ("bytes", 1000)
+    assert [entry.glob for entry in train.files] == ["${NOT_AGAIN}: [x/a", "${b}$c"]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ("${EMPTY}/**", "EMPTY is not set, or is empty"),
+        ("${UNSET}", "UNSET is not set"),
+        ("${a b}", "write a variable as"),
+        ("http://127.0.0.1/${API_KEY}/a.jsonl", "API_KEY looks like a secret"),
+    ],
+)
+def test_a_variable_that_is_missing_or_would_leak_is_refused(space, monkeypatch, files, cause):
+    monkeypatch.setenv("EMPTY", "")
+    monkeypatch.setenv("API_KEY", "hunter2")
+    space.configure(files)
+    message = space.cli("status", status=1).err
+    assert ("corpora.c.splits.train.files" in message, cause in message, "hunter2" in message) == (True, True, False)
+
+
+def test_a_secret_in_a_query_reaches_no_file(space, monkeypatch):
+    monkeypatch.setenv("API_KEY", "hunter2")
+    with closing(FileServer({"a.jsonl": b'{"text": "a"}\n'})) as server:
+        space.configure(f"{server.url}/a.jsonl?key=${{API_KEY}}")
+        space.build()
+    assert [path for path in space.folder.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+
+
+def test_build_takes_globs_for_names(space):
+    space.write("a.jsonl", ["a"])
+    corpus = {"tokenizer": "bytes", "splits": {"train": {"files": "a.jsonl"}}}
+    space.configure_all(dict.fromkeys(["try-1", "try-2", "other"], corpus))
+    space.cli("build", "try-*")
+    assert sorted(path.parent.name for path in space.folder.glob("data/*/latest")) == ["try-1", "try-2"]
+    assert 'There is no corpus "no*"' in space.cli("build", "no*", status=1).err

@@ -79,7 +79,9 @@ class Drawn(TypedDict):
     epochs: float
 
 
-Ingredient = TypedDict("Ingredient", {"from": str, "weight": float, "documents": int, "tokens": int, "epochs": float})
+Ingredient = TypedDict(
+    "Ingredient", {"from": str, "weight": float | None, "documents": int, "tokens": int, "epochs": float}
+)
 
 
 class Split(Lengths):

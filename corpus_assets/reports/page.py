@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from corpus_assets.display import printable
 from corpus_assets.formats.manifest import PLOTS, Manifest, Source, Split
 from corpus_assets.reports import tables
+from corpus_assets.reports.funnel import funnel_table
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.plot_names import CONVERGENCE, HISTOGRAM, data_uri, snapshot_name
 from corpus_assets.reports.tables import Table, cell
@@ -70,7 +71,7 @@ def _split(name: str, facts: Split, plots: Path) -> dict[str, object]:
         "percentiles": tables.percentiles_table(facts),
         "contexts": tables.contexts_table(facts),
         "sources": tables.sources_table(facts),
-        "dropped": tables.dropped_table(facts["dropped"]),
+        "dropped": funnel_table(facts),
         "mixture": "mixture" in facts and tables.mixture_table(facts),
         "overlap": Table(["Document", "Also in", "As"], examples, 3),
     }

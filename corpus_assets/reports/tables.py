@@ -92,7 +92,7 @@ def mixture_table(facts: Split) -> Table:
     rows = [
         [
             p["from"],
-            f"{p['weight']:g}",
+            "all" if p["weight"] is None else f"{p['weight']:g}",
             f"{p['documents']:,}",
             f"{p['tokens']:,}",
             f"{p['tokens'] / facts['tokens']:.2%}",

@@ -1,5 +1,6 @@
 """The lines to paste into a trainer. They name the build, never `latest`, which may move during a run."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.formats.exports.tokenization import Tokenization
 from corpus_assets.formats.manifest import Manifest
 
-_ROLES = {"train": ("train",), "valid": ("val", "valid", "validation", "dev"), "test": ("test",)}
+_ROLES = {"train": "train", "valid": r"(val|valid|validation|dev)([_-].*)?", "test": r"test([_-].*)?"}
 # What nanoGPT takes the vocabulary to be when there is no meta.pkl.
 _NANOGPT_VOCABULARY = 50_304
 
@@ -16,18 +17,18 @@ def trainer_lines(manifest: Manifest, folder: Path) -> dict[str, str]:
     """Each line under its caption."""
     splits, size = manifest["splits"], manifest["tokenizer"]["vocab_size"]
 
-    def paths(split: str) -> str:
-        pairs = splits[split]["pairs"]
+    def paths(*names: str) -> str:
+        pairs = [pair for name in names for pair in splits[name]["pairs"]]
         weighted = [str(word) for pair in pairs for word in (pair["tokens"], folder / pair["prefix"])]
         return shlex.join(weighted if len(pairs) > 1 else weighted[1:])
 
-    roles = {role: name for role, names in _ROLES.items() for name in names[::-1] if name in splits}
+    roles = {role: names for role, regex in _ROLES.items() if (names := [n for n in splits if re.fullmatch(regex, n)])}
     lines = {}
     # Without validation data Megatron-LM crashes at its first evaluation, unless --eval-iters is 0.
     if "train" in roles and "valid" in roles:
-        lines["Megatron"] = " ".join(f"--{role}-data-path {paths(name)}" for role, name in roles.items())
+        lines["Megatron"] = " ".join(f"--{role}-data-path {paths(*names)}" for role, names in roles.items())
     for name in splits:
-        if name == "train" or name not in roles.values() or "train" not in roles:
+        if name == "train" or not any(name in names for names in roles.values()) or "train" not in roles:
             caption = "Megatron" if len(splits) == 1 else f"Megatron, {name} only"
             lines[caption] = f"--data-path {paths(name)} --split 100,0,0 --eval-iters 0"
     if manifest["dtype"] == "uint16" and {"train.bin", "val.bin"} <= manifest["outputs"].keys():

@@ -58,12 +58,13 @@ def mix(
     dropped: Counter[str],
 ) -> tuple[Reordered, list[Drawn]]:
     """Also returns what was drawn from each source."""
-    assert options.max_tokens
-    quotas = _quotas([part.weight for part in options.mix], options.max_tokens)
+    weights = [part.weight for part in options.mix if part.weight]
+    quotas = _quotas(weights, options.max_tokens) if options.max_tokens else None
     pieces: list[Piece] = []
     draws = []
-    for ingredient, source, quota in zip(options.mix, sources, quotas, strict=True):
+    for number, (ingredient, source) in enumerate(zip(options.mix, sources, strict=True)):
         kept = apply_rules(scratch, rules, source, dropped)
+        quota = quotas[number] if quotas else kept.tokens
         _refuse_shortage(ingredient, quota, kept.tokens)
         epoch, base = kept.capped(tokens=quota, cuts=False), InOrder(pieces).documents
         repeated = [replace(run, base=base) for run in _repeated(scratch, epoch, math.ceil(quota / kept.tokens))]
@@ -159,10 +160,10 @@ def _quotas(weights: list[float], budget: int) -> list[int]:
 
 
 def _refuse_shortage(ingredient: Ingredient, quota: int, tokens: int) -> None:
-    if not quota:
-        raise CorpusError(f"the share of {ingredient.origin} is less than one token. Raise its weight or max_tokens.")
     if not tokens:
         raise CorpusError(f"{ingredient.origin} has no documents left to mix. Remove it, or loosen exclude and dedup.")
+    if not quota:
+        raise CorpusError(f"the share of {ingredient.origin} is less than one token. Raise its weight or max_tokens.")
     if quota > tokens * Fraction(str(ingredient.max_epochs)):
         raise CorpusError(
             f"the share of {ingredient.origin} is {quota:,} tokens, but it has {tokens:,}. Lower its weight or "

@@ -153,3 +153,26 @@ def test_a_mixture_without_a_shuffle_has_the_keys_of_the_release(space, monkeypa
     with space.builder() as builder:
         result = builder.selection("c", "train").result
     assert [key[:8] for key in (result.key, *result.facts["pairs"])] == ["923c0d78", "cd4e893a", "9a5bf11e"]
+
+
+def test_a_mix_without_weights_takes_all_and_validation_splits_share_a_line(space):
+    configure(space, max_tokens=10)
+    corpora = json.loads((space.folder / "corpora.yaml").read_text())["corpora"]
+    whole = {"train": {"mix": [{"from": "a/train"}, {"from": "b/train"}]}}
+    whole |= {f"val_{name}": {"mix": [{"from": f"{name}/train"}]} for name in "ab"}
+    space.configure_all(corpora | {"c": {"splits": whole}})
+    line = next(line for line in space.cli("build", "c").out.splitlines() if "--valid-data-path" in line)
+    assert [[text for text in space.texts() if text in TEXTS[name]] for name in "ab"] == [TEXTS["a"], TEXTS["b"]]
+    assert (len(space.texts()), space.texts("val_b")) == (660, TEXTS["b"])
+    tokens = {name: sum(len(text.encode()) + 1 for text in TEXTS[name]) for name in "ab"}
+    assert line.endswith("--valid-data-path " + " ".join(f"{tokens[n]} {space.latest.resolve()}/val_{n}" for n in "ab"))
+
+
+def test_a_stage_that_excludes_the_first_sees_none_of_its_documents(space):
+    configure(space, max_tokens=10)
+    corpora = json.loads((space.folder / "corpora.yaml").read_text())["corpora"]
+    stage = {"mix": [{"from": "a/train", "weight": 1}], "max_tokens": 5000}
+    space.configure_all(corpora | {"c": {"splits": {"train": stage, "train_anneal": stage | {"exclude": "train"}}}})
+    space.build()
+    first, second = ([origin["row"] for origin in space.origins(split)] for split in ("train", "train_anneal"))
+    assert first + second == [*range(len(first) + len(second))]

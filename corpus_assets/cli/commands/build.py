@@ -21,7 +21,7 @@ from corpus_assets.reports.trainers import trainer_lines
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("corpora", nargs="*", metavar="CORPUS", help="default: all")
+    parser.add_argument("corpora", nargs="*", metavar="CORPUS", help="names or globs; default: all")
     parser.add_argument(
         "--refresh", action="store_true", help="first move the pins in corpora.lock to the newest revisions"
     )
@@ -29,11 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-
     project = Project(load_config(arguments.config))
-    names = [name for name in arguments.corpora or project.config.corpora if project.config.corpus(name)]
     failures = 0
-    for name in names:
+    for name in project.config.matching(arguments.corpora):
         started = time.monotonic()
         try:
             if arguments.refresh:

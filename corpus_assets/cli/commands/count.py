@@ -48,7 +48,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-
     if bool(arguments.output_file) != bool(arguments.code):
         raise CorpusError("--output-file and --code go together: the file, and the name of the entry in it.")
     if arguments.output_file:

@@ -27,7 +27,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-
     waiting = functools.cache(lambda: note("Waiting for running builds to finish."))
     garbage = collect_garbage(
         load_config(arguments.config), arguments.keep_builds, arguments.forget, waiting, dry_run=arguments.dry_run

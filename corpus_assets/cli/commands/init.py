@@ -9,14 +9,13 @@ from corpus_assets.errors import CorpusError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("recipe", nargs="?", choices=("fineweb-edu", "dclm"))
+    parser.add_argument("recipe", nargs="?", choices=("fineweb-edu", "dclm", "filtered"))
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="default: $CORPUS_ASSETS_CONFIG, else ./corpora.yaml"
     )
 
 
 def run(arguments: Namespace) -> None:
-
     path = config_path(arguments.config)
     try:
         with path.open("xb") as file:

@@ -18,18 +18,17 @@ _STATES = ("done", "stale", "missing", "undecided", "not_needed")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("corpora", nargs="*", metavar="CORPUS", help="default: all")
+    parser.add_argument("corpora", nargs="*", metavar="CORPUS", help="names or globs; default: all")
     parser.add_argument("--json", action="store_true", help='print JSON; its "matrix" lists the shards to build')
     add_config(parser)
 
 
 def run(arguments: Namespace) -> int:
-
     config = load_config(arguments.config)
     project = Project(config, is_read_only=not is_writable(config.output / STORE_NAME))
     corpora, errors = {}, {}
     with open_finder(project) as finder:
-        for name in arguments.corpora or project.config.corpora:
+        for name in project.config.matching(arguments.corpora):
             try:
                 corpora[name] = corpus_status(finder, name)
             except CorpusError as error:

@@ -28,7 +28,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-
     faults = 0
     for target in arguments.targets or load_config(arguments.config).corpora:
         path, checks = _verify(target, arguments)
