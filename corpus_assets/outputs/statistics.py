@@ -1,5 +1,6 @@
 """A split's totals and length histogram, from the per-document tables."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,13 @@ from corpus_assets.arrays import to_numpy
 from corpus_assets.formats.manifest import Lengths
 from corpus_assets.reports.labels import LabelTotals
 from corpus_assets.reports.lengths import LengthCounts, snapshot_points
-from corpus_assets.splits.scratch import open_scratch
+from corpus_assets.splits.scratch import Scratch, open_scratch
 from corpus_assets.splits.sections import Section, with_firsts
 from corpus_assets.splits.selection import Selection
 from corpus_assets.workers.pool import Pool
 
 COLUMNS = ("source", "text_bytes")
+_Counted = tuple[LabelTotals, list[LengthCounts]]
 
 
 def describe_split(pool: Pool, selection: Selection, folder: Path) -> Lengths:
@@ -21,8 +23,8 @@ def describe_split(pool: Pool, selection: Selection, folder: Path) -> Lengths:
     points = snapshot_points(selection.documents, selection.config.snapshot_every)
     snapshots: list[LengthCounts] = []
     with open_scratch(pool, selection.store) as scratch:
-        sections = with_firsts(selection.load().sections(scratch, COLUMNS))
-        for labels, parts in scratch.each(_count, ((*placed, points, totals.blank()) for placed in sections)):
+        sections = [*with_firsts(selection.load().sections(scratch, COLUMNS))]
+        for labels, parts in _counted(scratch, sections, points, totals):
             totals.update(labels)
             for part in parts:
                 counts += part
@@ -45,9 +47,27 @@ def _draw(pool: Pool, name: str, counts: LengthCounts, snapshots: list[LengthCou
     draw_plots(name, counts, snapshots, folder)
 
 
-def _count(section: Section, first: int, points: range, totals: LabelTotals) -> tuple[LabelTotals, list[LengthCounts]]:
+def _counted(
+    scratch: Scratch, sections: list[tuple[Section, int]], points: range, totals: LabelTotals
+) -> Iterator[_Counted]:
+    """The caller adds each result to `totals`."""
+
+    def count(some: list[tuple[Section, int]]) -> Iterator[_Counted]:
+        known = totals.blank()
+        return scratch.each(_count, ((*placed, points, known) for placed in some))
+
+    for number, counted in enumerate(count(sections)):
+        if counted[0].is_full:
+            # Which labels are told apart now depends on the sections before. After this one it is settled.
+            yield from count(sections[number : number + 1])
+            yield from count(sections[number + 1 :])
+            return
+        yield counted
+
+
+def _count(section: Section, first: int, points: range, known: LabelTotals) -> _Counted:
     """The lengths are counted apart between snapshots."""
-    lengths = []
+    totals, lengths = known.blank(), []
     for batch in section.batches(COLUMNS):
         totals.add(batch["source"], to_numpy(batch["size"]), to_numpy(batch["text_bytes"]))
         lengths.append(to_numpy(batch["length"]))

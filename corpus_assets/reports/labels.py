@@ -13,8 +13,7 @@ LATER_LABELS = "(others)"
 
 
 class LabelTotals:
-    def __init__(self, *, is_limited: bool = True) -> None:
-        self._is_limited = is_limited
+    def __init__(self) -> None:
         self.by_label: dict[str | None, list[int]] = {}
 
     def add(self, labels: pa.StringArray, tokens: Array, text_bytes: Array) -> None:
@@ -30,14 +29,14 @@ class LabelTotals:
             self._add(label, amounts)
 
     def blank(self) -> "LabelTotals":
-        """For counting later documents elsewhere, so that `update` gives what `add` would have."""
-        blank = LabelTotals(is_limited=self._is_full)
-        blank.by_label = {label: [0, 0, 0] for label in self.by_label if self._is_full}
+        """With the same labels, for counting later documents elsewhere."""
+        blank = LabelTotals()
+        blank.by_label = {label: [0, 0, 0] for label in self.by_label}
         return blank
 
     @property
-    def _is_full(self) -> bool:
-        return self._is_limited and len(self.by_label) >= MOST_DISTINCT_LABELS
+    def is_full(self) -> bool:
+        return len(self.by_label) >= MOST_DISTINCT_LABELS
 
     def facts(self) -> Totals:
         parts: dict[str, list[Amounts]] = {}
@@ -48,6 +47,6 @@ class LabelTotals:
         return {**summed(by_source.values()), "by_source": by_source}
 
     def _add(self, label: str | None, amounts: list[int]) -> None:
-        if label not in self.by_label and label is not None and self._is_full:
+        if label not in self.by_label and label is not None and self.is_full:
             label = LATER_LABELS
         self.by_label[label] = [a + b for a, b in zip(self.by_label.get(label, (0, 0, 0)), amounts, strict=True)]

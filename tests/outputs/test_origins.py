@@ -26,7 +26,7 @@ def test_origins_and_statistics_from_many_jobs_are_the_bytes_of_one(space, monke
     space.build()
     from_one = space.published()
     shutil.rmtree("data")
-    monkeypatch.setattr(runs, "SECTION_DOCUMENTS", 4 if not options else 50)
+    monkeypatch.setattr(runs, "SECTION_DOCUMENTS", 4 if not options else 100)
     monkeypatch.setattr(buckets, "LOAD_BYTES", 3000)
     space.build()
     assert space.published() == from_one
