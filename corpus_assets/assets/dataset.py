@@ -1,6 +1,5 @@
 """`dataset`, with its checks."""
 
-import textwrap
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -88,11 +87,8 @@ def _report(built: Dataset, seconds: float) -> Report:
     }
     if shortfalls := unreached_caps(manifest):
         described["unreached caps"] = " ".join(shortfalls)
-    lines = {caption: printable(line) for caption, line in trainer_lines(manifest, plan.folder).items()}
-    # The UI copies a path at a click, and shows Markdown whole. No text can end an indented block.
-    described |= {caption: metadata.path(line) for caption, line in lines.items()}
-    block = "\n\n".join(f"# {caption}\n{line}" for caption, line in lines.items())
-    described["trainer lines"] = dg.MetadataValue.md(textwrap.indent(block, "    "))
+    # The UI wraps a path and copies it at a click. Text it cuts off.
+    described |= {caption: metadata.path(line) for caption, line in trainer_lines(manifest, plan.folder).items()}
     described |= {
         f"mixture, {name}": metadata.table(tables.mixture_table(s)) for name, s in splits.items() if "mixture" in s
     }

@@ -36,7 +36,7 @@ def check_failure(instance: dg.DagsterInstance, graph: Graph, name: str) -> str 
     summary = instance.event_log_storage.get_asset_check_summary_records([key])[key]
     last = summary.last_completed_check_execution_record
     found = last.evaluation if last else None
-    return None if found is None or found.passed else found.description
+    return None if found is None or found.passed else str(found.metadata["problem"].value)
 
 
 def observation(graph: Graph, report: Report) -> dg.AssetObservation:

@@ -1,5 +1,7 @@
 """`sources`, which makes `dataset` stale exactly when `status` does, and the sensor that observes it."""
 
+import re
+import string
 import time
 import warnings
 from collections.abc import Iterator
@@ -28,14 +30,16 @@ MOST_FILES_SHOWN = 200
 
 def sources(graph: Graph) -> dg.AssetsDefinition:
     description = "The corpus's files, compared with those of its latest build. A sensor observes them."
-    check = dg.AssetCheckSpec(CHECK, asset=graph.key("sources"), description="No run has failed on these files.")
+    check = dg.AssetCheckSpec(
+        CHECK, asset=graph.key("sources"), description="Fails if the files cannot be listed, or a run failed on them."
+    )
 
     def observe(context: dg.AssetExecutionContext) -> Iterator[Any]:
         report, problem = _look(context.instance, graph, getattr(context.resources, graph.resource_key))
         if context.selected_asset_keys:
             yield dg.ObserveResult(data_version=dg.DataVersion(report.version), metadata=report.metadata)
         if context.selected_asset_check_keys:
-            yield dg.AssetCheckResult(passed=problem is None, description=problem)
+            yield dg.AssetCheckResult(**_outcome(problem))
 
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         asset: dg.AssetsDefinition = dg.multi_observable_source_asset(
@@ -78,9 +82,15 @@ def unchanged(build: str) -> Report:
 
 
 def verdict(graph: Graph, problem: str | None) -> dg.AssetCheckEvaluation:
-    return dg.AssetCheckEvaluation(
-        asset_key=graph.key("sources"), check_name=CHECK, passed=problem is None, metadata={}, description=problem
-    )
+    return dg.AssetCheckEvaluation(asset_key=graph.key("sources"), check_name=CHECK, **_outcome(problem))
+
+
+def _outcome(problem: str | None) -> dict[str, Any]:
+    if problem is None:
+        return {"passed": True, "metadata": {}}
+    # The UI reads a description as Markdown, and this quotes the user's names and text.
+    escaped = re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", problem)
+    return {"passed": False, "metadata": {"problem": dg.MetadataValue.text(problem)}, "description": escaped}
 
 
 def _stamps(graph: Graph, resource: CorpusResource) -> object:

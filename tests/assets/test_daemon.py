@@ -89,6 +89,7 @@ def test_runs_with_an_older_copy_of_the_lock_file_build_what_their_tick_saw(spac
     space.write("corpora.lock", in_the_image)
     assert rounds.finish(requests) == [("a", True), ("b", True), ("dataset", True)]
     server.close()
+    space.cli("gc")
     assert (space.texts(), (space.folder / "corpora.lock").read_bytes()) == (["a", "b"], in_the_image)
 
 

@@ -35,7 +35,6 @@ def test_dataset_records_every_ancestor_with_metadata(corpus, instance):
     assert events["c/tokenized_shard", first]["source"] == "in/a.jsonl"
     dataset = events["c/dataset", None]
     assert (dataset["tokenizer"], dataset["markers"]) == ("bytes", "before each document: none; after it: [256]")
-    assert f"\n    {dataset['Megatron']}\n" in dataset["trainer lines"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The graph inside another project."""
 
+import datetime
 import re
 import runpy
 
@@ -113,6 +114,16 @@ def test_the_example_goes_from_scraper_to_training_by_itself_and_then_rests(spac
     assert settle(True) == ["dataset", "training"]
     trained = instance.get_latest_materialization_event(dg.AssetKey("training")).asset_materialization
     assert trained.metadata["tokens"].value == 8
+
+
+def test_on_cron_waits_neither_for_ancestors_nor_for_a_file_to_change(corpus, instance):
+    defs, cursor, requested = build_definitions(automation_condition=dg.AutomationCondition.on_cron("@daily")), None, []
+    for day in (1, 2):
+        time = datetime.datetime(2030, 1, day, 0, 1, tzinfo=datetime.UTC)
+        result = dg.evaluate_automation_conditions(defs, instance, evaluation_time=time, cursor=cursor)
+        cursor = result.cursor
+        requested.append(result.total_requested)
+    assert requested == [0, 1]
 
 
 @pytest.mark.slow

@@ -56,13 +56,13 @@ def test_the_watcher_names_each_changed_shard_without_a_reload(corpus, instance)
 
 
 def test_a_failed_run_records_the_shards_that_it_finished_and_names_the_file(corpus, instance):
-    corpus.write("in/c.jsonl", "oops\n")
+    corpus.write("in/c*x*.jsonl", "oops\n")
     materialize(instance, "c/dataset", raise_on_error=False)
     assert instance.get_materialized_partitions(dg.AssetKey(["c", "tokenized_shard"])) == {
         shard(corpus, number) for number in (0, 1, 3)
     }
     Watcher(instance).tick()
-    assert "in/c.jsonl, line 1" in problem(instance)
+    assert "in/c*x*.jsonl, line 1" in problem(instance)
 
 
 @pytest.mark.slow

@@ -117,6 +117,11 @@ def test_a_remote_corpus_is_built_through_a_failed_download_and_an_edit_shows_wi
         assert run_dataset(1)[0].is_success
         assert (space.texts(), problem(instance)) == (["a", "b"], None)
         page.goto("/assets/c/dataset")
+        page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        page.get_by_text("--train-data-path").first.click()
+        built = space.latest.resolve()
+        copied = page.evaluate("navigator.clipboard.readText()")
+        assert copied == f"--train-data-path {built}/train --valid-data-path {built}/val"
         screenshot(page, "dataset")
         space.write("新闻.jsonl", ["edited"])
         wait_for(lambda: "新闻.jsonl (edited)" in changes(instance), 120, 1)

@@ -54,7 +54,7 @@ def problem(instance):
     record = instance.get_latest_asset_check_evaluation_record(
         dg.AssetCheckKey(dg.AssetKey(["c", "sources"]), "buildable")
     )
-    return record.evaluation.description if record and not record.evaluation.passed else None
+    return record.evaluation.metadata["problem"].value if record and not record.evaluation.passed else None
 
 
 class Watcher:
