@@ -69,8 +69,13 @@ print(window.tokens.tolist(), pair.origins([0])[0].file, window.text)
     ("tokenizer", "libraries", "expected"),
     [
         ("bytes", [], "[97, 98, 256] in/a.jsonl ab<|eod|>"),
-        ("gpt2", ["tiktoken", "tiktoken_ext"], "[397, 50256, 397] in/a.jsonl ab<|endoftext|>ab"),
-        (GPT2, ["tokenizers"], "[397, 50256, 397] in/a.jsonl ab<|endoftext|>ab"),
+        pytest.param(
+            "gpt2",
+            ["tiktoken", "tiktoken_ext"],
+            "[397, 50256, 397] in/a.jsonl ab<|endoftext|>ab",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(GPT2, ["tokenizers"], "[397, 50256, 397] in/a.jsonl ab<|endoftext|>ab", marks=pytest.mark.slow),
     ],
     ids=["bytes", "tiktoken", "tokenizers"],
 )

@@ -158,7 +158,11 @@ def test_newer_patterns_and_nfc_agree_on_all_of_unicode(tmp_path, edit):
     assert_same_ids(str(path), by_tokenizers(path), texts + hostile(5000), "gigatoken")
 
 
-@pytest.mark.parametrize("name", [*PATTERNS, r"\s+|\S{1,3}"])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name in ("qwen3.5", "tekken"))) for name in PATTERNS]
+    + [r"\s+|\S{1,3}"],
+)
 def test_a_rank_file_equals_tiktoken(tmp_path, name):
     ranks = pair_ranks()
     (path := tmp_path / "pairs.tiktoken").write_bytes(references.rank_file(ranks))

@@ -204,6 +204,7 @@ def test_files_for_transformers_change_no_key_and_no_published_build(space):
     assert config()["chat_template"] == "new"
 
 
+@pytest.mark.slow
 def test_a_builds_own_folder_serves_as_a_tokenizer(space):
     space.write("t5.model", model_file(T5, "spiece.model").read_bytes())
     first = built(space, ["Hello"], tokenizer="t5.model")
