@@ -142,6 +142,7 @@ def test_a_deleted_shard_says_so(corpus, instance):
     assert f'c has no shard "{key}"; its file may have been deleted' in failure.step_failure_data.error.message
 
 
+@pytest.mark.slow
 def test_a_corpus_without_files_keeps_its_graph(space, instance):
     space.configure("in/*")
     defs = build_definitions()

@@ -48,13 +48,9 @@ assert state() == before
     assert corpus.command("python", "-c", script) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("selected", "partition"),
-    [
-        ("p/c/dataset", None),
-        pytest.param("p/c/merged_index", "train", marks=pytest.mark.slow),
-        pytest.param("p/mix/dataset", None, marks=pytest.mark.slow),
-    ],
+    ("selected", "partition"), [("p/c/dataset", None), ("p/c/merged_index", "train"), ("p/mix/dataset", None)]
 )
 def test_an_upstream_asset_runs_first_though_it_has_written_nothing_yet(space, instance, selected, partition):
     @dg.asset

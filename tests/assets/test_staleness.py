@@ -17,6 +17,7 @@ SPLITS = {"train": "in/*", "val": "val.jsonl"}
 BY_SPLIT = {"length_histogram", "merged_index", "dataset"}
 
 
+@pytest.mark.slow
 def test_a_setting_unsyncs_what_it_affects_and_nothing_else(corpus, instance):
     materialize(instance, "c/dataset")
     for splits, settings, expected in (
@@ -55,6 +56,7 @@ def test_the_watcher_names_each_changed_shard_without_a_reload(corpus, instance)
     assert problem(instance) is None
 
 
+@pytest.mark.slow
 def test_a_failed_run_records_the_shards_that_it_finished_and_names_the_file(corpus, instance):
     corpus.write("in/c*x*.jsonl", "oops\n")
     materialize(instance, "c/dataset", raise_on_error=False)
