@@ -104,15 +104,35 @@ class Ingredient(Section):
         return self.origin.partition("/")[2]
 
 
+Globs = Annotated[
+    tuple[Annotated[Glob, BeforeValidator(lambda g: g if isinstance(g, dict | Glob) else {"glob": g})], ...], OneOrMore
+]
+
+
+class Drop(Section):
+    listed_in: Annotated[tuple[Text, ...], OneOrMore] = Field(min_length=1)
+    field: Text | None = None
+
+
+class Decontaminate(Section):
+    files: Globs = Field(min_length=1)
+    fields: Annotated[tuple[Text, ...], OneOrMore, AfterValidator(lambda f: tuple(dict.fromkeys(f)))] = Field(
+        ("text",), min_length=1
+    )
+    words: Count = Field(13, le=200)
+    format: Format | None = None
+    separator: Text = "line"
+
+
 class SplitConfig(Section):
-    files: Annotated[
-        tuple[Annotated[Glob, BeforeValidator(lambda g: g if isinstance(g, dict | Glob) else {"glob": g})], ...],
-        OneOrMore,
-    ] = ()
+    files: Globs = ()
     ignore: Annotated[tuple[Text, ...], OneOrMore] = ()
     holdout: Holdout | None = None
     mix: tuple[Ingredient, ...] = ()
     exclude: Annotated[tuple[Text, ...], OneOrMore] = ()
+    min_length: Whole | None = None
+    max_length: Count | None = None
+    decontaminate: Decontaminate | None = None
     dedup: bool = False
     shuffle: Annotated[Whole, Field(lt=2**32)] | None = None
     max_tokens: Count | None = None
@@ -122,6 +142,8 @@ class SplitConfig(Section):
     def mistakes(self) -> Iterator[str]:
         if len([origin for origin in (self.files, self.holdout, self.mix) if origin]) != 1:
             yield ('a split needs exactly one of "files", "holdout" and "mix"')
+        if self.max_length and (self.min_length or 0) > self.max_length:
+            raise ValueError('"min_length" is over "max_length", which leaves nothing. Change one of them.')
         if self.ignore and not self.files:
             yield ('"ignore" goes with "files"')
         weighted = {part.weight is not None for part in self.mix}
@@ -148,6 +170,7 @@ class CorpusConfig(Section):
     keep_empty: bool = False
     on_bad_record: Literal["fail", "skip"] = "fail"
     max_document_bytes: Count = Field(DEFAULT_DOCUMENT_LIMIT, le=LARGEST_DOCUMENT_LIMIT)
+    drop: Drop | None = None
     keep_raw: bool = True
     snapshot_every: Count = 1_000_000
     schedule: Text | None = None

@@ -29,8 +29,8 @@ class Changes:
 def inputs_stamp(project: Project, name: str) -> str:
     """Changes when the settings or a file may have. It opens no shard."""
     parts: list[object] = [code_versions(project, name)]
-    for corpus in map(project.corpus, project.sources_of(name)):
-        files = [file for files in corpus.files.values() for file in files]
+    for corpus in map(project.corpus, project.corpora_behind(name)):
+        files = corpus.every_file
         parts.append([(file.name, file.revision, file.content or stamp_of(file.location)) for file in files])
         parts.append(corpus.tokenizer and corpus.tokenizer.commit)
     return key_of(parts)
@@ -54,7 +54,10 @@ def find_changes(project: Project, name: str) -> Changes:
             return Changes(previous["id"], UNCHANGED)
         files = _changed_files(inventory, name, previous)
     if not files:
-        return Changes(None, "The shards are as they were. The settings, a pin, the store or the build has changed.")
+        return Changes(
+            None,
+            "The shards are as they were. A setting, list, benchmark or pin has changed, or the store or build has.",
+        )
     named = ", ".join(f"{file} ({change})" for file, change in files[:3])
     more = f" and {len(files) - 3:,} more" if files[3:] else ""
     return Changes(None, f"Since the latest build: {named}{more}.", files)

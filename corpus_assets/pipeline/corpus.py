@@ -32,6 +32,14 @@ class Corpus:
     files: dict[str, list[SourceFile]]
     """For each split that lists files."""
     tokenizer: Located | None
+    lists: list[SourceFile]
+    """Of `drop`."""
+    benchmarks: dict[str, list[SourceFile]]
+    """For each split with `decontaminate`."""
+
+    @property
+    def every_file(self) -> list[SourceFile]:
+        return [file for files in (*self.files.values(), self.lists, *self.benchmarks.values()) for file in files]
 
     @cached_property
     def partitions(self) -> dict[str, Partition]:

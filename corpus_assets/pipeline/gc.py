@@ -145,7 +145,7 @@ def _source_folders(project: Project) -> set[Path]:
     """Every source file that lies within the output folder, and every folder above it."""
     output, found = project.config.output.resolve(), set()
     for corpus in map(project.corpus, project.config.corpora):
-        paths = [Path(file.location) for files in corpus.files.values() for file in files if file.is_local]
+        paths = [Path(file.location) for file in corpus.every_file if file.is_local]
         for path in map(Path.resolve, (*paths, *(corpus.tokenizer.files.values() if corpus.tokenizer else ()))):
             if path.is_relative_to(output):
                 found |= {path, *path.parents}

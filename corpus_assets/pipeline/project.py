@@ -50,7 +50,7 @@ class Project:
 
     def refresh(self, name: str) -> None:
         """Moves the pins of a corpus, and of those it mixes, to what their sources hold now."""
-        for corpus in self.sources_of(name):
+        for corpus in self.corpora_behind(name):
             self._resolve(corpus, refresh=True)
         self._encodings.clear()
 
@@ -107,6 +107,10 @@ class Project:
         """The corpora whose files a corpus is made of: itself, unless it is a mixture."""
         return list(dict.fromkeys(corpus for corpus, _ in self.owners(name, *self.config.corpus(name).splits)))
 
+    def corpora_behind(self, name: str) -> list[str]:
+        """The corpus, and all that it mixes. Any of them may have benchmarks."""
+        return list(dict.fromkeys(corpus for corpus, _ in self.upstream(name, *self.config.corpus(name).splits)))
+
     def _resolve(self, name: str, *, refresh: bool) -> None:
         config = self.config.corpus(name)
 
@@ -123,7 +127,16 @@ class Project:
                 refuse_shared_files(files)
             with self.naming(f"{name}.tokenizer"):
                 tokenizer = locate(config.tokenizer, self.config.folder, pins) if config.tokenizer else None
-            return Corpus(name, config, files, tokenizer)
+            places, lists, benchmarks = (self.config.folder, self.config.output, pins), [], {}
+            if config.drop:
+                with self.naming(f"{name}.drop.listed_in"):
+                    lists = list_files([(glob, None) for glob in config.drop.listed_in], (), *places, "text")
+            for split, options in config.splits.items():
+                if wanted := options.decontaminate:
+                    with self.naming(f"{name}.splits.{split}.decontaminate.files"):
+                        globs = [(entry.glob, entry.source) for entry in wanted.files]
+                        benchmarks[split] = list_files(globs, (), *places, wanted.format)
+            return Corpus(name, config, files, tokenizer, lists, benchmarks)
 
         lock = LockFile(self._lock, None if self.store.is_read_only else self._pins_guard, self.config.path.name)
         self._corpora[name] = lock.resolve(name, resolve, refresh=refresh)
