@@ -84,12 +84,61 @@ Ingredient = TypedDict(
 )
 
 
+class InputFile(TypedDict):
+    file: str
+    hash: str
+
+
+class Benchmark(TypedDict):
+    name: str
+    files: list[InputFile]
+    items: int
+    unchecked: int
+
+
+class ItemExcerpt(TypedDict):
+    file: str
+    row: int
+    field: str
+    text: str
+
+
+class Excerpts(TypedDict):
+    row: int
+    text: str
+    item: ItemExcerpt
+
+
+class ContaminationExample(Excerpts):
+    file: str
+
+
+class Contamination(Benchmark):
+    documents: int
+    examples: list[ContaminationExample]
+
+
+class ListEntry(TypedDict):
+    file: str
+    row: int
+    value: str
+
+
+class ListReport(TypedDict):
+    files: list[InputFile]
+    field: str
+    entries: int
+    unmatched: int
+    unmatched_examples: list[ListEntry]
+
+
 class Split(Lengths):
     rows_read: int | None
     dropped: dict[str, int]
     tokens_by_source: dict[str, int]
     pairs: list[PairEntry]
     overlap: NotRequired[Overlap]
+    contamination: NotRequired[list[Contamination]]
     mixture: NotRequired[list[Ingredient]]
 
 
@@ -145,6 +194,7 @@ class Manifest(Heading):
     splits: dict[str, Split]
     outputs: dict[str, Output]
     sources: list[Source]
+    drop: NotRequired[ListReport]
 
 
 def summed(parts: Collection[Amounts]) -> Amounts:

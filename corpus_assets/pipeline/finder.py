@@ -4,11 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from corpus_assets.matching.facts import Hashed
+from corpus_assets.matching.stages import Benchmarks, DropList, Texts, values_of
 from corpus_assets.pipeline.project import Project
 from corpus_assets.shards import jobs
 from corpus_assets.shards.shard import ShardFacts, TokenizedShard
 from corpus_assets.shards.stages import Download, Tokenize
 from corpus_assets.sources.files import SourceFile
+from corpus_assets.splits.criteria import Criteria
 from corpus_assets.store.fingerprints import known_hash
 from corpus_assets.store.results import Facts, Result
 from corpus_assets.store.stage import Results, Stage
@@ -57,11 +60,37 @@ class Finder:
         hashes = self.pool.run(jobs.hash_local, [(self.store, file) for file in unknown])
         self._hashes.update(zip((file.location for file in unknown), hashes, strict=True))
 
+    def criteria(self, corpus: str, split: str) -> Criteria:
+        listed = self.project.corpus(corpus)
+        config, listing, benchmarks = listed.config, None, None
+        if config.drop:
+            listing = DropList(self.store, self._hashed(listed.lists), config.drop.field or config.id_field)
+        if options := config.splits[split].decontaminate:
+            benchmarks = Benchmarks(self.store, self._hashed(listed.benchmarks[split]), options)
+        return Criteria.of(config, split, listing, benchmarks)
+
+    def beside_tokens(self, shard: TokenizedShard) -> list[Stage[Any]]:
+        """What `drop` and `decontaminate` keep of the shard's file, so that they need it only once."""
+        corpora = self.project.config.corpora
+        config, stages = corpora[shard.corpus], list[Stage[Any]]()
+        if config.drop:
+            stages += values_of(self.store, shard, config.drop.field or config.id_field)
+        searching = (name for name in corpora if any(split.decontaminate for split in corpora[name].splits.values()))
+        if any(shard.corpus in self.project.sources_of(name) for name in searching):
+            stages.append(Texts(self.store, shard))
+        return stages
+
+    def _hashed(self, files: list[SourceFile]) -> list[Hashed]:
+        self.hash(files)
+        return [Hashed(file, str(self.content(file))) for file in files]
+
     def keep(self, corpus: str, file: SourceFile, content: str, result: Result[ShardFacts]) -> None:
         self._hashes[file.location] = content
         self.results.setdefault(f"{Tokenize.kind}/{result.key}", result)
         self.shards[corpus, file.name] = TokenizedShard(corpus, file, content, result, self.project.encoding(corpus))
         self.project.claims.add(Tokenize.kind, result.key)
+        for stage in self.beside_tokens(self.shards[corpus, file.name]):
+            self.project.claims.add(stage.kind, stage.key)
         self.claim_downloads([file])
 
     def claim_downloads(self, files: Iterable[SourceFile]) -> None:

@@ -51,10 +51,12 @@ class Inventory(Planner):
     def stages(self) -> Iterator[Stage[Any]]:
         """All that a build would use, as far as their keys are known."""
         for (corpus, _), file in (self.needed | self.undecided).items():
-            self.finder.shard(corpus, file)
+            if shard := self.finder.shard(corpus, file):
+                yield from self.finder.beside_tokens(shard)
             if not file.is_local:
                 yield Download(file)
         yield from self.selects.values()
+        yield from self.marking.values()
         for stages in self.plan.steps(self.finder.shards):
             yield from stages
 

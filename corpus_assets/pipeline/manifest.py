@@ -14,10 +14,10 @@ from corpus_assets.store.stage import Results
 
 def describe_build(plan: Plan, results: Results, files: Mapping[str, tuple[Result[Any], str]]) -> Manifest:
     """`files` gives, for each file of the build, the stored file that it is a link to."""
-    return {
+    manifest: Manifest = {
         "format_version": FORMAT_VERSION,
         "id": plan.id,
-        **plan.heading,
+        **plan.heading,  # type: ignore[typeddict-item]
         "splits": {name: _split(plan, selection, results) for name, selection in plan.selections.items()},
         "outputs": {
             name: {"bytes": result.files[stored][0], "hash": result.files[stored][1]}
@@ -27,6 +27,9 @@ def describe_build(plan: Plan, results: Results, files: Mapping[str, tuple[Resul
         },
         "sources": [_source(shard) for shard in plan.shards],
     }
+    for stage in plan.unmatched:
+        manifest["drop"] = results.of(stage).facts
+    return manifest
 
 
 def _split(plan: Plan, selection: Selection, results: Results) -> Split:
@@ -46,6 +49,15 @@ def _split(plan: Plan, selection: Selection, results: Results) -> Split:
     }
     if overlap := results.of(plan.overlaps).facts.get(selection.split):
         split["overlap"] = overlap
+    if found := selection.result.facts.get("hits"):
+        split["contamination"] = [
+            {
+                **hits["benchmark"],
+                "documents": hits["documents"],
+                "examples": [{"file": selection.shards[n].file.name, **example} for n, example in hits["examples"]],
+            }
+            for hits in found
+        ]
     if drawn := selection.result.facts.get("mixture"):
         ingredients = zip(selection.options.mix, drawn, strict=True)
         split["mixture"] = [{"from": part.origin, "weight": part.weight, **amounts} for part, amounts in ingredients]

@@ -10,6 +10,7 @@ from corpus_assets.config import CorpusConfig
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import FORMAT_VERSION, Heading
 from corpus_assets.hashing import key_of
+from corpus_assets.matching.stages import Unmatched
 from corpus_assets.outputs.stages import Overlaps
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.steps import SHARD_STEPS, split_steps
@@ -47,9 +48,15 @@ class Plan:
         return Overlaps(self.selections)
 
     @cached_property
+    def unmatched(self) -> list[Unmatched]:
+        """One, if the corpus has a list."""
+        listings = [s.criteria.listing for s in self.selections.values() if s.criteria.listing]
+        return [Unmatched(self.corpus, listing, self.shards) for listing in listings[:1]]
+
+    @cached_property
     def _split_steps(self) -> list[Sequence[Stage[Any]]]:
         steps = [step.stages(selection) for step in split_steps(self.config) for selection in self.selections.values()]
-        return [*steps, [self.overlaps]]
+        return [self.unmatched, *steps, [self.overlaps]]
 
     def steps(self, tokenized: Mapping[tuple[str, str], TokenizedShard]) -> list[Sequence[Stage[Any]]]:
         """The stages of each step, for every split and for every partition that has some of these shards."""
@@ -99,8 +106,10 @@ def recipe_of(config: CorpusConfig) -> dict[str, Any]:
     recipe = config.model_dump(mode="json", by_alias=True, include=given, exclude=_OPERATIONAL, exclude_none=True)
     for name, split in config.splits.items():
         recipe["splits"][name] = written = split.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-        for entry in written.get("files", ()):
+        for entry in (*written.get("files", ()), *written.get("decontaminate", {}).get("files", ())):
             entry["glob"] = public_url(entry["glob"])
         if split.ignore:
             written["ignore"] = [public_url(pattern) for pattern in split.ignore]
+    if config.drop:
+        recipe["drop"]["listed_in"] = [public_url(pattern) for pattern in config.drop.listed_in]
     return recipe

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.pipeline.caps import CapSearch, Supply
@@ -10,8 +11,8 @@ from corpus_assets.pipeline.finder import Finder
 from corpus_assets.pipeline.project import SplitName
 from corpus_assets.shards.shard import TokenizedShard
 from corpus_assets.sources.files import SourceFile
-from corpus_assets.splits.criteria import Criteria
 from corpus_assets.splits.selection import Select, Selection
+from corpus_assets.store.stage import Stage
 
 
 class NotBuilt(Exception):
@@ -29,6 +30,8 @@ class Planner(ABC):
         self._selections: dict[SplitName, Selection] = {}
         self.selects: dict[str, Select] = {}
         """Every one that was used, those on the way to a cap too."""
+        self.marking: dict[str, Stage[Any]] = {}
+        """What `drop` and `decontaminate` need, also for selections that are yet to be made."""
 
     @abstractmethod
     def shards(self, corpus: str, files: Sequence[SourceFile]) -> list[TokenizedShard]: ...
@@ -69,7 +72,7 @@ class Planner(ABC):
             return None
 
         with self._supply() as supply:
-            search = CapSearch(supply, corpus, files, Criteria.of(config, split), select, stored)
+            search = CapSearch(supply, corpus, files, self.finder.criteria(corpus, split), select, stored)
             return search.run(len(files) if within is None else within)
 
     def _sources(self, corpus: str, split: str) -> list[Selection]:
@@ -79,14 +82,18 @@ class Planner(ABC):
     def _select(self, corpus: str, split: str, shards: list[TokenizedShard], *, may_make: bool = True) -> Selection:
         config = self.project.config.corpus(corpus)
         excluded = [self._selection(corpus, other) for other in config.splits[split].exclude]
-        stage = Select(Criteria.of(config, split), shards, excluded, self._sources(corpus, split), self.store)
+        stage = Select(self.finder.criteria(corpus, split), shards, excluded, self._sources(corpus, split), self.store)
+        self.marking.update((needed.name, needed) for needed in stage.inputs)
         if (result := self.finder.result(stage)) is None:
-            if not may_make:
+            # Whoever only looks must not download a benchmark, or search a shard.
+            if not (may_make and (self.makes_selections or all(map(self.store.get, stage.inputs)))):
                 raise NotBuilt
             with self.project.naming(f"{corpus}.splits.{split}"):
                 self.finder.results[stage.name] = result = self.store.ensure(stage, self.pool)
         self.selects[stage.key] = stage
-        return Selection(corpus, split, config, self.project.encoding(corpus), shards, result, self.store)
+        return Selection(
+            corpus, split, config, self.project.encoding(corpus), shards, result, self.store, stage.criteria
+        )
 
 
 def _refuse_empty(selection: Selection) -> None:

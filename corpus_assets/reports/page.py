@@ -29,6 +29,9 @@ def render_page(manifest: Manifest, checks: Sequence[Any], engines: list[str], f
     template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
     sources = manifest["sources"]
     bad_records = [bad for source in sources for bad in source["bad_records"]][:MOST_FILES]
+    drop = manifest.get("drop")
+    entries = drop["unmatched_examples"] if drop else []
+    unmatched = [[cell(f"{entry['file']}, line {entry['row'] + 1:,}"), cell(entry["value"], 200)] for entry in entries]
     page = template.render(
         manifest=manifest,
         totals=tables.splits_table(manifest),
@@ -43,6 +46,8 @@ def render_page(manifest: Manifest, checks: Sequence[Any], engines: list[str], f
         bad_records=Table(
             ["Record", "Cause"], [[cell(bad["where"], 200), cell(bad["cause"])] for bad in bad_records], 2
         ),
+        drop_note=drop and tables.drop_note(drop),
+        unmatched=Table(["List", "Unmatched entry"], unmatched, 2),
         surrogates=sum(source["surrogates_replaced"] for source in sources),
     )
     return printable(page, keep_lines=True).encode()
@@ -73,6 +78,15 @@ def _split(name: str, facts: Split, plots: Path) -> dict[str, object]:
         "sources": tables.sources_table(facts),
         "dropped": funnel_table(facts),
         "mixture": "mixture" in facts and tables.mixture_table(facts),
+        "benchmarks": tables.benchmarks_table(facts),
+        "shared": [
+            [
+                (cell("Document: {file}, row {row:,}".format(**example)), example["text"]),
+                (cell("Benchmark: {file}, row {row:,}, {field}".format(**example["item"])), example["item"]["text"]),
+            ]
+            for found in facts.get("contamination", ())
+            for example in found["examples"]
+        ][:MOST_FILES],
         "overlap": Table(["Document", "Also in", "As"], examples, 3),
     }
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from corpus_assets.display import printable, shortened, size
-from corpus_assets.formats.manifest import Amounts, Lengths, Manifest, Split, Totals, summed
+from corpus_assets.display import printable, quoted, shortened, size
+from corpus_assets.formats.manifest import Amounts, Lengths, ListReport, Manifest, Split, Totals, summed
 
 # The manifest has them all.
 MOST_LABELS = 25
@@ -13,8 +13,12 @@ _REASONS = {
     "null": "the text is null",
     "absent": "the row has no text field",
     "bad_record": "a bad record, skipped",
+    "listed": "in the drop list",
+    "too_short": "under min_length",
+    "too_long": "over max_length",
     "holdout": "on the other side of a holdout",
     "excluded": "also in an excluded split",
+    "contaminated": "shares words with a benchmark",
     "duplicate": "a duplicate of an earlier document",
     "past_cap": "past the cap",
 }
@@ -86,6 +90,20 @@ def dropped_table(dropped: dict[str, int]) -> Table:
         ["Reason", "Rows"],
         [[_REASONS.get(reason, reason.replace("_", " ")), f"{count:,}"] for reason, count in dropped.items()],
     )
+
+
+def benchmarks_table(facts: Split) -> Table:
+    rows = [
+        [cell(found["name"]), f"{found['items']:,}", f"{found['unchecked']:,}", f"{found['documents']:,}"]
+        for found in facts.get("contamination", ())
+    ]
+    return Table(["Benchmark", "Items", "Unchecked items", "Documents dropped"], rows)
+
+
+def drop_note(report: ListReport) -> str:
+    names = quoted([entry["file"] for entry in report["files"]], 3)
+    found = f"{report['unmatched']:,} of {report['entries']:,}"
+    return f"Entries of {names} that are no document's {quoted([report['field']])}: {found}."
 
 
 def mixture_table(facts: Split) -> Table:

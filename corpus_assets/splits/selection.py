@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from corpus_assets.config import CorpusConfig, SplitConfig
 from corpus_assets.formats.manifest import Drawn
 from corpus_assets.hashing import key_of
+from corpus_assets.matching.stages import Contaminated, Listed, with_inputs
 from corpus_assets.shards.encoding import Encoding
 from corpus_assets.shards.shard import TokenizedShard
-from corpus_assets.splits.criteria import Criteria
+from corpus_assets.splits.criteria import Criteria, Hits
 from corpus_assets.store.results import Result
 from corpus_assets.store.stage import Draft, Stage
 from corpus_assets.store.store import Store
@@ -31,6 +32,7 @@ class SelectionFacts(TypedDict):
     pairs: list[str]
     """For each pair, a hash that follows from its documents alone."""
     mixture: NotRequired[list[Drawn]]
+    hits: NotRequired[list[Hits]]
     level: NotRequired[int]
     """Of a mixture: how many shuffled mixtures its documents have been through, at most."""
 
@@ -44,6 +46,7 @@ class Selection:
     shards: Sequence[TokenizedShard]
     result: Result[SelectionFacts]
     store: Store
+    criteria: Criteria
     _loading: threading.Lock = field(default_factory=threading.Lock, compare=False)
 
     @property
@@ -108,6 +111,14 @@ class Select(Stage[SelectionFacts]):
             *([] if self.criteria.options.shuffle is None else ["shuffled by hash"]),
         )
 
+    @cached_property
+    def inputs(self) -> list[Stage[Any]]:
+        """Its rules make these when they come to them."""
+        listing, benchmarks = self.criteria.listing, self.criteria.benchmarks
+        listed = [Listed(self.store, shard, listing) for shard in self.shards] if listing else []
+        contaminated = [Contaminated(self.store, shard, benchmarks) for shard in self.shards] if benchmarks else []
+        return with_inputs([*listed, *contaminated])
+
     def make(self, pool: Pool, draft: Draft) -> SelectionFacts:
         from corpus_assets.splits.saving import save
         from corpus_assets.splits.scratch import open_scratch
@@ -123,12 +134,14 @@ class Select(Stage[SelectionFacts]):
             level += 1
             seed += level << 32
         with open_scratch(pool, self.store) as scratch:
-            documents, dropped, drawn = select(scratch, self.criteria, seed, self.shards, sources, excluded)
+            documents, dropped, drawn, hits = select(scratch, self.criteria, seed, self.shards, sources, excluded)
             save(documents, draft.folder / SELECTION)
             pairs = [key_of(1, pair.key()) for pair in documents.pairs(self.criteria.options.max_file_tokens)]
         facts = SelectionFacts(documents=documents.documents, tokens=documents.tokens, dropped=dropped, pairs=pairs)
         if drawn:
             facts["mixture"] = drawn
+        if hits:
+            facts["hits"] = hits
         if level:
             facts["level"] = level
         return facts

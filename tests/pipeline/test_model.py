@@ -31,6 +31,10 @@ def draws(tmp_path_factory):
     return {text: (n + 0.5) / 10 for n in range(10) for text in space.texts(f"tenth{n}")}
 
 
+def url_of(text):
+    return f"https://example.org/{(text or '').partition(' ')[0]}"
+
+
 class History:
     """A corpus `c` whose splits read train/ and val/, and a corpus `mixed` that draws on them."""
 
@@ -44,6 +48,8 @@ class History:
         self.finished = {}
         for folder in ("train", "train", "train", "val", "val"):
             self.write(self.new_name(folder), self.some_texts() + self.dice.sample(TEXTS, 6))
+        self.edit_list()
+        self.edit_benchmark()
         self.change_mixture()
         space.configure_all(self.corpora)
 
@@ -57,7 +63,7 @@ class History:
 
     def write(self, name, texts):
         self.files[name] = texts
-        self.space.write(name, texts)
+        self.space.write(name, [{"text": text, "url": url_of(text)} for text in texts])
 
     def shards(self, folder):
         names = [name for name in self.files if name.startswith(folder)]
@@ -136,6 +142,24 @@ class History:
     def change_max_file_tokens(self):
         self.toggle(self.any_split(), "max_file_tokens", self.dice.choice([25, 100, 300]))
 
+    def change_lengths(self):
+        key, least, most = self.dice.choice([("min_length", 5, 20), ("max_length", 20, 40)])
+        self.toggle(self.any_split(), key, self.dice.randint(least, most))
+
+    def change_drop(self):
+        self.toggle(self.corpora["c"], "drop", {"listed_in": "list.txt", "field": "url"})
+
+    def edit_list(self):
+        self.listed = self.dice.sample(TEXTS, 12)
+        self.space.write("list.txt", "".join(f"{url_of(text)}\n" for text in self.listed))
+
+    def change_decontaminate(self):
+        self.toggle(self.any_split(), "decontaminate", {"files": "evals.jsonl", "words": self.dice.randint(2, 4)})
+
+    def edit_benchmark(self):
+        self.items = ["A B C D", *(text.upper() for text in self.dice.sample(TEXTS, 5))]
+        self.space.write("evals.jsonl", self.items)
+
     def change_markers(self):
         self.corpora["c"] |= {"eod": self.dice.choice(["after", "before", "none"]), "bos": self.dice.random() < 0.4}
 
@@ -145,6 +169,7 @@ class History:
             for name in self.dice.sample(["train", "val"], 2)
         ]
         choices = {"dedup": True, "shuffle": self.dice.randrange(3), "max_file_tokens": 200, "exclude": ["val"]}
+        choices |= {"min_length": 10, "decontaminate": {"files": "evals.jsonl", "words": 3}}
         train = {key: value for key, value in choices.items() if self.dice.random() < 0.4}
         splits = {"train": train | {"mix": mix, "max_tokens": self.dice.randint(50, 900)}}
         if "exclude" in train:
@@ -184,6 +209,7 @@ class History:
         *(add_shard, edit_shard, reorder_shard_and_keep_its_mtime, touch_shard, rename_shard, delete_shard),
         *(change_holdout, change_exclude, change_dedup, change_shuffle, change_max_tokens, change_max_documents),
         *(change_max_file_tokens, change_markers, change_mixture, gc, gc_builds, kill_build),
+        *(change_lengths, change_drop, edit_list, change_decontaminate, edit_benchmark),
     )
 
     def run(self, rounds, build_chance):
@@ -199,7 +225,8 @@ class History:
         self.check()
 
     def model(self):
-        return naive.Corpus(self.corpora["c"], {folder: self.shards(folder) for folder in ("train", "val")}, self.draws)
+        shards = {folder: self.shards(folder) for folder in ("train", "val")}
+        return naive.Corpus(self.corpora["c"], shards, self.draws, set(self.listed), self.items)
 
     def check(self, with_mixture=True):
         print(f"  building {json.dumps(self.corpora)}")
@@ -208,6 +235,8 @@ class History:
         shutil.rmtree(scratch.folder, ignore_errors=True)
         for folder in ("train", "val"):
             shutil.copytree(folder, scratch.folder / folder)
+        for name in ("list.txt", "evals.jsonl"):
+            shutil.copy(name, scratch.folder)
         scratch.configure_all(self.corpora)
         try:
             for name in self.splits:
@@ -272,7 +301,10 @@ class History:
     def check_mixture(self, model, scratch):
         splits = self.corpora["mixed"]["splits"]
         offered = {
-            name: [model.offered(source["from"].removeprefix("c/")) for source in options["mix"]]
+            name: [
+                naive.passing(model.offered(source["from"].removeprefix("c/")), options, self.items)
+                for source in options["mix"]
+            ]
             for name, options in splits.items()
         }
         unwanted = set()

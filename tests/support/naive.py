@@ -5,9 +5,11 @@ to within a document, so it is checked and not predicted.
 """
 
 import itertools
+import re
 import struct
+import unicodedata
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import xxhash
@@ -94,6 +96,44 @@ def capped(documents, options):
     return kept
 
 
+UNSPACED = {"[\u3400-\u9fff]": 1, "[\u3040-\u30ff]": 0.5, "[\u0e00-\u0eff]": 0.25}
+
+
+def words_of(text):
+    """Each with how much of a word it is."""
+    text = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in text.replace("\xad", ""))
+    text = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    words = re.sub("|".join(UNSPACED), r" \g<0> ", text).split()
+    return [(word, next((part for script, part in UNSPACED.items() if re.match(script, word)), 1)) for word in words]
+
+
+def runs_of(item, count):
+    """What a document must not hold. Nothing, if the item is unchecked."""
+    words, runs = words_of(item), set()
+    for start in range(len(words)):
+        for stop in range(start + 1, len(words) + 1):
+            if sum(part for _, part in words[start:stop]) >= count:
+                runs.add(" ".join(word for word, _ in words[start:stop]))
+                break
+    if not runs and sum(part for _, part in words) >= 8:
+        runs.add(" ".join(word for word, _ in words))
+    return runs
+
+
+def shares_words(text, items, count):
+    spaced = f" {' '.join(word for word, _ in words_of(text))} "
+    return any(f" {run} " in spaced for item in items for run in runs_of(item, count))
+
+
+def is_clean(document, options, items):
+    wanted = options.get("decontaminate")
+    return not (wanted and shares_words(document.text, items, wanted.get("words", 13)))
+
+
+def length_of(document):
+    return sum(id < EOD for id in document.ids)
+
+
 def is_full(documents, options):
     return len(documents) >= options.get("max_documents", np.inf) or (
         tokens_in(documents) >= options.get("max_tokens", np.inf)
@@ -119,6 +159,10 @@ class Corpus:
     """For each split with `files`, the texts of each file, in the order of reading."""
     draws: dict[str, float]
     """Each text's hash, as a number from 0 to 1."""
+    listed: set[str] = field(default_factory=set)
+    """The texts of the rows that `drop` names."""
+    items: list[str] = field(default_factory=list)
+    """Of the benchmarks."""
 
     def split(self, name):
         options = self.config["splits"][name]
@@ -143,8 +187,12 @@ class Corpus:
             dropped[reason] += len(documents) - len(kept)
             return kept
 
+        documents = keep([d for d in documents if "drop" not in self.config or d.text not in self.listed], "listed")
+        documents = keep([d for d in documents if length_of(d) >= options.get("min_length", 0)], "too_short")
+        documents = keep([d for d in documents if length_of(d) <= options.get("max_length", np.inf)], "too_long")
         documents = keep([d for d in documents if self._side(d.text, owner) == name], "holdout")
         documents = keep([d for d in documents if d.text not in unwanted], "excluded")
+        documents = keep([d for d in documents if is_clean(d, options, self.items)], "contaminated")
         if options.get("dedup"):
             documents = keep(first_of_each(documents), "duplicate")
         if "shuffle" in options:
@@ -167,6 +215,12 @@ class Corpus:
         if self.config.get("eod", "after") == "after":
             return [replace(d, ids=encoded(d.text, self.config), truncated=False) for d in documents]
         return documents
+
+
+def passing(documents, options, items):
+    """What a mixture's own lengths and benchmarks leave of a source."""
+    least, most = options.get("min_length", 0), options.get("max_length", np.inf)
+    return [d for d in documents if least <= length_of(d) <= most and is_clean(d, options, items)]
 
 
 def shares(options):

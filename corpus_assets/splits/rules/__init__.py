@@ -7,11 +7,13 @@ from corpus_assets.splits.documents import Documents
 from corpus_assets.splits.rules.dedup import Dedup
 from corpus_assets.splits.rules.exclude import Exclude
 from corpus_assets.splits.rules.holdout import Holdout
+from corpus_assets.splits.rules.lengths import TooLong, TooShort
+from corpus_assets.splits.rules.marked import Contaminated, Listed
 from corpus_assets.splits.rules.rule import Rule
 from corpus_assets.splits.scratch import Scratch
 
 # In the order in which they apply.
-RULES: tuple[type[Rule], ...] = (Holdout, Exclude, Dedup)
+RULES: tuple[type[Rule], ...] = (Listed, TooShort, TooLong, Holdout, Exclude, Contaminated, Dedup)
 
 
 def apply_rules(scratch: Scratch, rules: Sequence[Rule], documents: Documents, dropped: Counter[str]) -> Documents:

@@ -1,0 +1,1 @@
+"""Finds the documents that a list names, or that share words with a benchmark."""
