@@ -188,6 +188,9 @@ class Tokenizing:
             return
         source = Download(file)
         if self._store.get(source) and file.content not in self._others_want(corpus):
+            if shard := self._finder.stored(corpus, file):
+                for stage in self._finder.beside_tokens(shard):
+                    self._store.ensure(stage, self._pool)
             with self._store.lock(jobs.reading_lock(source), self._pool.check):
                 self._store.discard(self._store.folder(source))
 
