@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,7 @@ from corpus_assets.formats.origins import Origins
 from corpus_assets.hashing import hash_file
 from corpus_assets.readers.options import LARGEST_DOCUMENT_LIMIT, ReadOptions
 from corpus_assets.readers.reading import read_chunks
+from corpus_assets.rows.transform import Transform
 from corpus_assets.shards.stages import RAW, Download
 from corpus_assets.sources.files import SourceFile, scheme_of
 from corpus_assets.store.results import Result
@@ -39,6 +40,11 @@ LONGEST_SAMPLED_TOKENS = 1_000_000
 class SourceFinder:
     config_folder: Path
     store: Store
+    transforms: Sequence[Transform]
+    """Those that the user's own config names. A manifest may be anyone's, so it can only pick among these."""
+
+    def transform(self, source: Source) -> Transform | None:
+        return next((found for found in self.transforms if found.key == source.get("transform")), None)
 
     def find(self, source: Source) -> Path | None:
         if scheme_of(source["file"]):
@@ -57,13 +63,16 @@ class SourceFinder:
 
 def check_sources(folder: Path, manifest: Manifest, finder: SourceFinder, *, thorough: bool) -> Check:
     sources = {(source["corpus"], source["file"]): source for source in manifest["sources"]}
-    checked = 0
+    checked, why_not = 0, "the sampled source files are gone or have changed"
     try:
         for split in manifest["splits"]:
             for name, rows in _sample(folder / origins_name(split), thorough=thorough):
                 if (path := finder.find(sources[name])) is None:
                     continue
-                problem = _compare(folder, manifest, split, sources[name], path, rows)
+                if not (transform := finder.transform(sources[name])) and "transform" in sources[name]:
+                    why_not = "your config does not name this build's transform, or its code has changed"
+                    continue
+                problem = _compare(folder, manifest, split, sources[name], path, rows, transform)
                 # Hashing a source is slow, so it is left until it could explain a difference.
                 if problem and finder.is_as_built(sources[name], path):
                     return Check("sources", False, problem)
@@ -71,7 +80,7 @@ def check_sources(folder: Path, manifest: Manifest, finder: SourceFinder, *, tho
     except (OSError, ValueError, KeyError, IndexError, TypeError, pa.ArrowException) as error:
         return Check("sources", False, f"the build's tokenizer or table of origins cannot be used ({error})")
     if not checked:
-        return Check("sources", None, "the sampled source files are gone or have changed")
+        return Check("sources", None, why_not)
     return Check("sources", True, f"{counted(checked, 'sampled document')} gave the same ids")
 
 
@@ -101,15 +110,26 @@ def _sample(path: Path, *, thorough: bool) -> Iterator[tuple[tuple[str, str], di
 
 
 def _compare(
-    folder: Path, manifest: Manifest, split: str, source: Source, path: Path, rows: dict[int, tuple[int, bool]]
+    folder: Path,
+    manifest: Manifest,
+    split: str,
+    source: Source,
+    path: Path,
+    rows: dict[int, tuple[int, bool]],
+    transform: Transform | None,
 ) -> str | None:
     recipe = manifest["mixed_recipes"].get(source["corpus"], manifest["recipe"])
     file = SourceFile(source["file"], str(path), source["bytes"], declared=recipe.get("format"))
     options = ReadOptions(
         recipe["text_field"],
+        recipe["id_field"],
         skip_bad_records=True,
         max_document_bytes=LARGEST_DOCUMENT_LIMIT,
         separator=recipe.get("separator", "none"),
+        where=recipe.get("where"),
+        text=recipe.get("text"),
+        transform=transform,
+        only_rows=tuple(rows),
     )
     try:
         texts = _texts_at(path, file, options, set(rows))
@@ -121,7 +141,8 @@ def _compare(
         ids = reference.encode([texts[row]])[0].tolist() if row in texts else None
         expected = None if ids is None else manifest["markers"]["before"] + ids + manifest["markers"]["after"]
         if expected is None or stored != (expected[: len(stored)] if is_cut else expected):
-            return f"document {document:,} of {split} is not what {file.where(row)} encodes to"
+            advice = ". A transform must give the same text for a row each time" if transform else ""
+            return f"document {document:,} of {split} is not what {file.where(row)} encodes to{advice}"
     return None
 
 

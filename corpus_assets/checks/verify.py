@@ -1,6 +1,6 @@
 """The checks on a build or a bare pair. Publishing and `corpus-assets verify` run the same ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,17 +25,18 @@ from corpus_assets.formats.manifest import (
 )
 from corpus_assets.formats.markers import Markers
 from corpus_assets.formats.megatron import Index, check_index, read_index
+from corpus_assets.rows.transform import Transform
 from corpus_assets.store.results import hash_output
 from corpus_assets.store.store import STORE_NAME, Store
 
 
-def verify_build(folder: Path) -> list[Check]:
+def verify_build(folder: Path, transforms: Sequence[Transform] = ()) -> list[Check]:
     manifest = read_manifest(folder)
     markers, eod_id = Markers.of(manifest), manifest["tokenizer"]["eod_id"]
     config_folder = Path.cwd()
     with suppress(OSError, ValueError, KeyError):
         config_folder = Path(read_record(folder).config_folder)
-    finder = SourceFinder(config_folder, Store(folder.resolve().parent.parent.parent / STORE_NAME))
+    finder = SourceFinder(config_folder, Store(folder.resolve().parent.parent.parent / STORE_NAME), transforms)
     checks = _check_build(
         folder,
         manifest,
@@ -57,7 +58,12 @@ def _with_others_reached(check: Check, folder: Path, manifest: Manifest) -> Chec
 
 
 def check_new_build(
-    folder: Path, manifest: Manifest, findings: dict[str, Findings], config_folder: Path, store: Store
+    folder: Path,
+    manifest: Manifest,
+    findings: dict[str, Findings],
+    config_folder: Path,
+    store: Store,
+    transforms: Sequence[Transform] = (),
 ) -> list[Check]:
     """Each pair was inspected when it was merged, and the caller has checked the hashes of the files that it reused."""
     return _check_build(
@@ -65,7 +71,7 @@ def check_new_build(
         manifest,
         lambda _, pair: findings[pair["prefix"]],
         lambda name: str(manifest["outputs"][name]["hash"]),
-        lambda: check_sources(folder, manifest, SourceFinder(config_folder, store), thorough=False),
+        lambda: check_sources(folder, manifest, SourceFinder(config_folder, store, transforms), thorough=False),
         is_published=False,
     )
 

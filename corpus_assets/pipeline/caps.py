@@ -56,11 +56,15 @@ class CapSearch:
         criteria: Criteria,
         select: Callable[[list[TokenizedShard]], Selection],
         stored: Callable[[list[TokenizedShard]], Selection | None],
+        *,
+        makes_text: bool = False,
     ) -> None:
+        """With `makes_text`, no file's size bounds its tokens: `text` or `transform` may give any amount."""
+        self._bounded = None if makes_text else _BOUNDED
         self._supply, self._corpus, self._files, self._criteria = supply, corpus, files, criteria
         self._select, self._stored = select, stored
         self._bytes = [0, *accumulate(file.size for file in files)]
-        self._room = [0, *accumulate(file.size if file.format == _BOUNDED else _UNBOUNDED_BYTES for file in files)]
+        self._room = [0, *accumulate(f.size if f.format == self._bounded else _UNBOUNDED_BYTES for f in files)]
         self._shards: list[TokenizedShard] = []
         self._needed = self._started = 0
         self._full = len(files) + 1
@@ -106,7 +110,7 @@ class CapSearch:
         self._shards[self._needed : bound.files + 1] = taken
         self._needed = bound.files + 1
         # A tokenizer that expands its text can give more than a token per byte.
-        densities = [shard.tokens / (shard.file.size or 1) for shard in taken if shard.file.format == _BOUNDED]
+        densities = [shard.tokens / (shard.file.size or 1) for shard in taken if shard.file.format == self._bounded]
         self._densest = max([self._densest, *densities])
 
     def _start(self, wanted: int, certain: int) -> None:

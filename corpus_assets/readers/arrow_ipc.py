@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import BATCH_BYTES, Chunk
-from corpus_assets.readers.columnar import check_schema, damaged, naming_damage, parse_records, path_in
+from corpus_assets.readers.columnar import check_schema, damaged, naming_damage, parse_records, paths_to_read
 from corpus_assets.readers.options import ReadOptions
 from corpus_assets.sources.files import SourceFile
 
@@ -45,7 +45,7 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk
     with naming_damage(file), pa.OSFile(str(path)) as source:
         schema, parts = _open(source, file)
         row = 0
-        columns = [*dict.fromkeys(found[0] for field in options.fields if (found := path_in(schema, field)))]
+        columns = [*dict.fromkeys(found[0] for found in paths_to_read(schema, options))]
         for whole in parts:
             check_schema(file, schema, options)
             part = whole.select(columns)

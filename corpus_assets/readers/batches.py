@@ -14,6 +14,7 @@ from corpus_assets.arrays import bytes_and_offsets, from_numpy, is_utf8, null_ro
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.options import ReadOptions, bad_record, too_large
+from corpus_assets.rows.json_types import without_surrogates
 from corpus_assets.sources.files import SourceFile
 
 T = TypeVar("T")
@@ -40,8 +41,13 @@ class Tally:
     """How many rows with text had one."""
     from_map: bool = False
     """Whether an id or label was looked up in a map column."""
+    found: set[str] = field(default_factory=set)
+    """With `where`, `text` or `transform`: the fields to be read that some row had."""
     fields: list[str] = field(default_factory=list, compare=False)
     """Of the first row, for messages."""
+
+    def lacking(self, options: ReadOptions) -> dict[str, list[str]]:
+        return {key: [name for name in named if name not in self.found] for key, named in options.named.items()}
 
     def add(self, other: "Tally") -> None:
         self.rows += other.rows
@@ -52,6 +58,7 @@ class Tally:
         self.ids += other.ids
         self.labels += other.labels
         self.from_map |= other.from_map
+        self.found |= other.found
         self.fields = self.fields or other.fields
         self.bad_records += other.bad_records[: LISTED_BAD_RECORDS - len(self.bad_records)]
 
@@ -90,11 +97,18 @@ class Chunk(NamedTuple):
 
 
 def checked_batch(
-    texts: pa.Array, rows: NDArray[np.int64], ids: pa.Array, labels: pa.Array, file: SourceFile, options: ReadOptions
+    texts: pa.Array,
+    rows: NDArray[np.int64],
+    ids: pa.Array,
+    labels: pa.Array,
+    file: SourceFile,
+    options: ReadOptions,
+    tally: Tally | None = None,
 ) -> Batch:
     """Takes out the texts that are null or not UTF-8, and refuses any that is too large."""
     sizes = np.diff(bytes_and_offsets(texts)[1])
-    tally = Tally(rows=len(texts), largest_bytes=int(sizes.max(initial=0)))
+    tally = tally or Tally(rows=len(texts))
+    tally.largest_bytes = int(sizes.max(initial=0))
     if tally.largest_bytes > options.max_document_bytes:
         raise too_large(file.where(int(rows[np.argmax(sizes > options.max_document_bytes)])), options)
     unusable = null_rows(texts).tolist()
@@ -108,6 +122,7 @@ def checked_batch(
                 where = file.where(row) if line == 1 else f"{file.where(row)}, line {line:,} of its text"
                 skip_or_fail(tally, options, where, row, "the text is not valid UTF-8")
                 unusable.append(number)
+    tally.bad_records.sort()
     return Batch(texts, rows, ids, labels, tally).without(unusable)
 
 
@@ -132,6 +147,14 @@ def as_label(value: Any) -> str | None:
         return None
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return text.encode(errors="backslashreplace").decode()
+
+
+def encoded_text(text: str, tally: Tally) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        tally.surrogates_replaced += 1
+        return without_surrogates(text).encode()
 
 
 def skip_or_fail(tally: Tally, options: ReadOptions, where: str, row: int, cause: str) -> None:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus_assets.arrays import Array, is_utf8, spans, strings, to_numpy
+from corpus_assets.arrays import Array, from_numpy, is_utf8, spans, strings, to_numpy
 from corpus_assets.errors import CorpusError, Key
-from corpus_assets.readers.batches import BATCH_BYTES, Batch, as_label, checked_batch, no_text_field
+from corpus_assets.readers.batches import BATCH_BYTES, Batch, Tally, as_label, checked_batch, no_text_field
 from corpus_assets.readers.options import ReadOptions, list_as_text
 from corpus_assets.sources.compressions import damaged_file
 from corpus_assets.sources.files import SourceFile
+
+if TYPE_CHECKING:
+    from corpus_assets.rows.expressions import Expression
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 
@@ -45,7 +48,18 @@ def path_in(schema: pa.Schema, field: str) -> list[str] | None:
     return keys
 
 
+def paths_to_read(schema: pa.Schema, options: ReadOptions) -> list[list[str]]:
+    if options.reads_all:
+        return [[name] for name in schema.names]
+    # Without any column there would be no rows to count.
+    return [path for field in options.columns if (path := path_in(schema, field))] or [
+        [name] for name in schema.names[:1]
+    ]
+
+
 def check_schema(file: SourceFile, schema: pa.Schema, options: ReadOptions) -> None:
+    if options.makes_text:
+        return
     if path_in(schema, options.text_field) is None:
         raise no_text_field(file.name, options, schema.names)
     with naming_damage(file):
@@ -66,17 +80,81 @@ def parse_records(
 ) -> Iterator[Batch]:
     with naming_damage(file):
         for records in parts:
-            texts, ids, labels = (_column(records, field) for field in options.fields)
-            columns = _Values(texts, _as_bytes), _Values(ids, _as_labels), _Values(labels, _as_labels)
-            for start, stop in spans(np.sum([column.sizes for column in columns], axis=0), 2 * BATCH_BYTES):
-                texts, ids, labels = (column.expanded(start, stop) for column in columns)
-                batch = checked_batch(texts, np.arange(row + start, row + stop), ids, labels, file, options)
+            for batch in batches_of(records, np.arange(row, row + len(records)), file, options):
                 batch.tally.fields = fields
                 batch.tally.from_map = any(_is_in_map(records.schema, field) for field in options.fields)
                 yield batch
             row += len(records)
     if row != stop_row:
         raise damaged(file, f"it ends at row {row:,} of a group that runs to {stop_row:,}")
+
+
+def batches_of(records: pa.RecordBatch, rows: Array, file: SourceFile, options: ReadOptions) -> Iterator[Batch]:
+    if options.is_shaped:
+        coded = [column for column in records.columns if pa.types.is_dictionary(column.type)]
+        sizes = [_Values(column, _as_bytes).sizes for column in coded if column.type.value_type in _TEXT_TYPES]
+        for start, stop in spans(sum(sizes, np.zeros(len(rows), np.int64)), 2 * BATCH_BYTES):
+            yield _shaped(records[start:stop], rows[start:stop], file, options)
+        return
+    texts, ids, labels = (_column(records, field) for field in options.fields)
+    columns = _Values(texts, _as_bytes), _Values(ids, _as_labels), _Values(labels, _as_labels)
+    for start, stop in spans(np.sum([column.sizes for column in columns], axis=0), 2 * BATCH_BYTES):
+        texts, ids, labels = (column.expanded(start, stop) for column in columns)
+        yield checked_batch(texts, rows[start:stop], ids, labels, file, options)
+
+
+def _shaped(records: pa.RecordBatch, rows: Array, file: SourceFile, options: ReadOptions) -> Batch:
+    from corpus_assets.readers.shaping import Shaper
+
+    source, tally = _Records(records), Tally(rows=len(rows))
+    kept, texts = Shaper(source, rows, file, options, tally).run()
+    if texts is None:
+        texts = _as_bytes(source.column(options.text_field, kept))
+    ids, labels = (_as_labels(source.column(field, kept)) for field in options.fields[1:])
+    return checked_batch(texts, rows[kept], ids, labels, file, options, tally)
+
+
+class _Records:
+    """`Rows` that have their types already."""
+
+    def __init__(self, records: pa.RecordBatch) -> None:
+        self._records = records
+
+    def has(self, field: str) -> bool:
+        if _is_in_map(self._records.schema, field):
+            return bool(_column(self._records, field).null_count < len(self._records))
+        return path_in(self._records.schema, field) is not None
+
+    def column(self, field: str, numbers: Array) -> pa.Array:
+        column = _column(self._records, field)
+        if is_coded := pa.types.is_dictionary(column.type):
+            column, codes = column.dictionary, column.indices
+        column = _as_bytes(column) if column.type in _TEXT_TYPES else column
+        if is_coded:
+            return column.take(codes.take(from_numpy(numbers)))
+        return column if len(numbers) == len(column) else column.take(from_numpy(numbers))
+
+    def columns(self, expression: "Expression", numbers: Array) -> Iterator[tuple[Array, dict[str, pa.Array]]]:
+        yield numbers, {field: self.column(field, numbers) for field in expression.fields}
+
+    def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> list[dict[str, Any] | None]:
+        columns = {field: self.column(field, numbers) for field in fields or self._records.schema.names}
+        texts = {name: column.view(pa.large_string()) for name, column in columns.items() if self._is_text(name)}
+        return _as_dicts(pa.record_batch(columns | texts))
+
+    def _is_text(self, field: str) -> bool:
+        """Bytes in a file's own column, which may be an image, stay bytes."""
+        kind = _column(self._records, field).type
+        return (kind.value_type if pa.types.is_dictionary(kind) else kind) in _TEXT_TYPES[:3]
+
+
+def _as_dicts(records: pa.RecordBatch) -> list[dict[str, Any] | None]:
+    try:
+        return list(records.to_pylist(maps_as_pydicts="lossy"))
+    except UnicodeDecodeError:
+        return (
+            [None] if len(records) == 1 else [row for n in range(len(records)) for row in _as_dicts(records[n : n + 1])]
+        )
 
 
 class _Values:

@@ -26,6 +26,7 @@ from corpus_assets.sources.compressions import Stored, damaged_file, decompresse
 from corpus_assets.sources.files import SourceFile
 
 _BOM = codecs.BOM_UTF8.decode("latin-1")
+_TEXT = pa.large_string()
 _BLOCK_BYTES = 1 << 18
 # About what Python spends on a cell besides its text.
 _CELL_BYTES = 64
@@ -132,21 +133,27 @@ class _Table:
             yield lines
 
 
+def _wanted(names: list[str], options: ReadOptions) -> list[str]:
+    # Without any column there would be no rows to count.
+    return [name for name in dict.fromkeys(names) if options.reads_all or name in options.columns] or names[:1]
+
+
 def _check_names(names: list[str], line: int, file: SourceFile, options: ReadOptions) -> None:
     where = f"{file.name}, line {line:,}"
-    if options.text_field not in names:
+    if options.text_field not in names and not options.makes_text:
         raise CorpusError(*no_text_field(where, options, names).args, " The first row must name the columns.")
-    if repeated := [field for field in options.fields if names.count(field) > 1]:
+    if repeated := [field for field in _wanted(names, options) if names.count(field) > 1]:
         raise CorpusError(f"{where}: several columns are named {quoted(repeated)}. Rename all but one.")
 
 
 def _parse(
     rows: list[list[str]], names: list[str], first_row: int, file: SourceFile, options: ReadOptions
 ) -> Iterator[Batch]:
+    wanted = _wanted(names, options)
     columns = {
-        name: _column([cells[number] for cells in rows], empty_is_null=name != options.text_field)
+        name: _column([cells[number] for cells in rows], empty_is_null=name != options.text_field).view(_TEXT)
         for number, name in enumerate(names)
-        if name in options.fields
+        if name in wanted
     }
     return parse_records([pa.record_batch(columns)], first_row, first_row + len(rows), file, options, names)
 

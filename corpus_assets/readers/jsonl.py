@@ -10,12 +10,12 @@ import itertools
 import json
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import msgspec
 import numpy as np
@@ -23,13 +23,27 @@ import pyarrow as pa
 import pyarrow.json
 from numpy.typing import NDArray
 
-from corpus_assets.arrays import is_utf8, null_rows
+from corpus_assets.arrays import Array, is_utf8, null_rows
 from corpus_assets.readers import json_array
-from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Part, Tally, as_label, skip_or_fail
+from corpus_assets.readers.batches import (
+    BATCH_BYTES,
+    Batch,
+    Chunk,
+    Part,
+    Tally,
+    as_label,
+    checked_batch,
+    encoded_text,
+    skip_or_fail,
+)
 from corpus_assets.readers.options import ReadOptions, too_large
 from corpus_assets.readers.text_checks import indented_json, refuse_hole, refuse_other_than_text
+from corpus_assets.rows.json_types import typed_groups
 from corpus_assets.sources.compressions import Stored, damaged_file, decompressed
 from corpus_assets.sources.files import SourceFile
+
+if TYPE_CHECKING:
+    from corpus_assets.rows.expressions import Expression
 
 # JSONL has no row group to hold beside the batch, so it can afford larger ones, and they are measurably quicker.
 BLOCK_BYTES = BATCH_BYTES * 3 // 2
@@ -37,6 +51,7 @@ _ROOM_FOR_A_LINE = 1 << 18
 # A small value takes twenty times its size as a Python object, so a line with more than these is not parsed whole.
 MOST_VALUES = 1_000_000
 _ABSENT = object()
+_OBJECTS = msgspec.json.Decoder(dict[str, Any])
 _JSON_NAMES = {dict: "an object", list: "a list", bool: "true or false", int: "a number", float: "a number"}
 
 
@@ -131,8 +146,9 @@ def _refuse_other_than_jsonl(name: str, start: bytes) -> None:
 
 
 def _parse(block: _Block, options: ReadOptions) -> list[Batch]:
-    batch = _parse_at_once(block, options) or _parse_by_line(block, options)
-    batch.tally.largest_bytes = int(block.sizes.max())
+    # Arrow gives a field one type for the whole block, and an expression must see each row as it is.
+    batch = (None if options.is_shaped else _parse_at_once(block, options)) or _parse_by_line(block, options)
+    batch.tally.largest_bytes = max(batch.tally.largest_bytes, int(block.sizes.max()))
     return [batch]
 
 
@@ -198,43 +214,89 @@ def _column(table: pa.Table, path: list[str]) -> pa.Array:
 
 def _parse_by_line(block: _Block, options: ReadOptions) -> Batch:
     tally = Tally()
+    records: Iterable[tuple[int, dict[str, Any]]] = _records(block, options, tally)
+    made = None
+    if options.is_shaped:
+        records, made = _shaped([*records], block.file, options, tally)
     texts, rows, ids, labels = [], [], [], []
-    lines = block.data.tobytes().split(b"\n")
-    for number, line in enumerate(lines):
-        if not line.removeprefix(codecs.BOM_UTF8).strip():
+    for row, record in records:
+        text, identifier, label = (_value(record, field) for field in options.fields)
+        if made is None:
+            if text is _ABSENT and options.absent_is_empty:
+                text = ""
+                tally.absent_kept += 1
+            if text is None or text is _ABSENT:
+                tally.dropped["null" if text is None else "absent"] += 1
+                continue
+            if not isinstance(text, str):
+                cause = f'"{options.text_field}" is {_JSON_NAMES[type(text)]}, not a string'
+                skip_or_fail(tally, options, block.file.where(row), row, cause)
+                continue
+            texts.append(encoded_text(text, tally))
+        rows.append(row)
+        ids.append(None if identifier is _ABSENT else as_label(identifier))
+        labels.append(None if label is _ABSENT else as_label(label))
+    tally.bad_records.sort()
+    columns = np.array(rows, np.int64), pa.array(ids, pa.string()), pa.array(labels, pa.string())
+    if made is None:
+        return Batch(pa.array(texts, pa.large_binary()), *columns, tally)
+    return checked_batch(made, *columns, block.file, options, tally)
+
+
+def _records(block: _Block, options: ReadOptions, tally: Tally) -> Iterator[tuple[int, dict[str, Any]]]:
+    data, ends = block.data.data, block.ends.tolist()
+    for number, (before, end) in enumerate(itertools.pairwise([-1, *ends])):
+        row, record = block.first_row + number, None
+        if options.is_shaped and end - before <= MOST_VALUES:
+            # It is stricter than Python's parser, and several times as quick.
+            with suppress(ValueError, RecursionError, msgspec.DecodeError):
+                record = _OBJECTS.decode(data[before + 1 : end])
+        if record is None and not (line := block.line(number)).removeprefix(codecs.BOM_UTF8).strip():
             continue
         tally.rows += 1
         try:
-            record = _record(line, options)
-            text, identifier, label = (_at(record, _path(record, field)) for field in options.fields)
-            if not (text is None or text is _ABSENT or isinstance(text, str)):
-                raise _BadRecord(f'"{options.text_field}" is {_JSON_NAMES[type(text)]}, not a string')
+            record = _record(line, options) if record is None else record
         except _BadRecord as bad:
-            _refuse_damage(block.where(number), line, is_unfinished=number == len(lines) - 1)
-            skip_or_fail(tally, options, block.where(number), block.first_row + number, str(bad))
+            _refuse_damage(block.where(number), line, is_unfinished=end == len(data))
+            skip_or_fail(tally, options, block.where(number), row, str(bad))
             continue
         tally.fields = tally.fields or [*record]
-        if text is _ABSENT and options.absent_is_empty:
-            text = ""
-            tally.absent_kept += 1
-        if not isinstance(text, str):
-            tally.dropped["null" if text is None else "absent"] += 1
-            continue
-        try:
-            texts.append(text.encode())
-        except UnicodeEncodeError:
-            texts.append(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode())
-            tally.surrogates_replaced += 1
-        rows.append(block.first_row + number)
-        ids.append(None if identifier is _ABSENT else as_label(identifier))
-        labels.append(None if label is _ABSENT else as_label(label))
-    return Batch(
-        pa.array(texts, pa.large_binary()),
-        np.array(rows, np.int64),
-        pa.array(ids, pa.string()),
-        pa.array(labels, pa.string()),
-        tally,
-    )
+        yield row, record
+
+
+def _shaped(
+    records: list[tuple[int, dict[str, Any]]], file: SourceFile, options: ReadOptions, tally: Tally
+) -> tuple[list[tuple[int, dict[str, Any]]], pa.LargeBinaryArray | None]:
+    from corpus_assets.readers.shaping import Shaper
+
+    rows = np.array([row for row, _ in records], np.int64)
+    kept, texts = Shaper(_Objects([record for _, record in records]), rows, file, options, tally).run()
+    return [records[number] for number in kept.tolist()], texts
+
+
+class _Objects:
+    """`Rows` in which each has its own fields and types."""
+
+    def __init__(self, records: list[dict[str, Any]]) -> None:
+        self._records = records
+
+    def has(self, field: str) -> bool:
+        return any(_value(record, field) is not _ABSENT for record in self._records)
+
+    def columns(self, expression: "Expression", numbers: Array) -> Iterator[tuple[Array, dict[str, pa.Array]]]:
+        values = {field: self._values(field, numbers) for field in expression.fields}
+        for group, columns in typed_groups(values, len(numbers), expression.inner_keys):
+            yield numbers[group], columns
+
+    def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> list[dict[str, Any] | None]:
+        if fields is None:
+            return [self._records[number] for number in numbers.tolist()]
+        columns = [self._values(field, numbers) for field in fields]
+        return [dict(zip(fields, values, strict=True)) for values in zip(*columns, strict=True)]
+
+    def _values(self, field: str, numbers: Array) -> list[Any]:
+        values = (_value(self._records[number], field) for number in numbers.tolist())
+        return [None if value is _ABSENT else value for value in values]
 
 
 def _refuse_damage(where: str, line: bytes, *, is_unfinished: bool) -> None:
@@ -256,7 +318,7 @@ def _record(line: bytes, options: ReadOptions) -> dict[str, Any]:
     try:
         # Files joined with `cat` have a byte order mark at each seam.
         text = line.decode("utf-8-sig")
-        record = _wide_record(text, options) if _is_wide(line) else json.loads(text)
+        record = _wide_record(text, options) if _is_wide(line) and not options.reads_all else json.loads(text)
     except UnicodeDecodeError as error:
         raise _BadRecord(f"byte {error.start + 1:,} is not valid UTF-8") from None
     except json.JSONDecodeError as error:
@@ -281,7 +343,7 @@ def _is_wide(line: bytes) -> bool:
 
 def _wide_record(line: str, options: ReadOptions) -> Any:
     """Only the fields that are read. The others are checked, but never become Python's objects."""
-    paths = [*([field] for field in options.fields), *(field.split(".") for field in options.fields)]
+    paths = [*([field] for field in options.columns), *(field.split(".") for field in options.columns)]
     with suppress(msgspec.DecodeError):
         return _fields_of(line, paths)
     # Python's parser also takes NaN and lone surrogates, and says what else is wrong. Commas in text cost it nothing.
@@ -304,6 +366,10 @@ def _fields_of(value: str | msgspec.Raw, paths: list[list[str]]) -> Any:
 
 def _path(record: dict[str, Any], field: str) -> list[str]:
     return [field] if field in record else field.split(".")
+
+
+def _value(record: dict[str, Any], field: str) -> Any:
+    return record[field] if field in record else _at(record, field.split("."))
 
 
 def _at(value: Any, path: list[str]) -> Any:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpus_assets.readers.batches import BATCH_BYTES, Chunk, Part, runs
-from corpus_assets.readers.columnar import check_schema, damaged, naming_damage, parse_records, path_in
+from corpus_assets.readers.columnar import check_schema, damaged, naming_damage, parse_records, path_in, paths_to_read
 from corpus_assets.readers.options import ReadOptions, too_large
 from corpus_assets.sources.files import SourceFile
 
@@ -31,8 +31,9 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions, part: Part | None
     if metadata.num_rows == 0 and not any(group.num_rows for group in described):
         return
     check_schema(file, schema, options)
-    paths = [path_in(schema, field) for field in options.fields]
-    columns = [n for n, leaf in enumerate(leaves) if any(found and leaf[: len(found)] == found for found in paths)]
+    paths = paths_to_read(schema, options)
+    text_path = None if options.is_shaped else path_in(schema, options.text_field)
+    columns = [n for n, leaf in enumerate(leaves) if any(leaf[: len(found)] == found for found in paths)]
     reader = _GroupReader(path, file, metadata, columns)
 
     def chunk(records: Iterable[pa.RecordBatch], first_row: int, stop_row: int) -> Chunk:
@@ -44,8 +45,8 @@ def chunks(path: Path, file: SourceFile, options: ReadOptions, part: Part | None
     for groups in runs(filled, lambda number: described[number].total_byte_size, BATCH_BYTES):
         rows = sum(described[number].num_rows for number in groups)
         size = sum(described[number].total_byte_size for number in groups)
-        if size // rows > options.max_document_bytes and paths[0] in leaves:
-            text = described[groups[-1]].column(leaves.index(paths[0]))
+        if size // rows > options.max_document_bytes and text_path in leaves:
+            text = described[groups[-1]].column(leaves.index(text_path))
             if text.total_uncompressed_size // rows > options.max_document_bytes + 1024:
                 raise too_large(f"{file.name}, rows {row:,} to {row + rows - 1:,}", options)
         if size <= WHOLE_GROUP_BYTES and rows <= WHOLE_GROUP_ROWS:

@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus_assets.arrays import Array, as_binary, from_numpy, to_numpy
+from corpus_assets.arrays import Array, as_binary, from_numpy, repeated, to_numpy
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, checked_batch
+from corpus_assets.readers.columnar import batches_of
 from corpus_assets.readers.options import ReadOptions, too_large
 from corpus_assets.readers.text_checks import refuse_hole, refuse_other_than_text
 from corpus_assets.sources.compressions import Stored, decompressed
@@ -54,7 +55,7 @@ def chunks(path: Stored, file: SourceFile, options: ReadOptions) -> Iterator[Chu
     with decompressed(path, file.name, file.format.compression) as (stream, under):
         if options.separator is None or options.separator == "none":
             text = _one(whole_text(stream, file, options))
-            yield Chunk(partial(_parse, text, np.zeros(1, np.int64), file, options), file.size)
+            yield Chunk(partial(parse_texts, text, np.zeros(1, np.int64), None, file, options), file.size)
             return
         row = 0
         for pieces in _pieces(stream, _Separator.named(options.separator), file, options):
@@ -63,7 +64,7 @@ def chunks(path: Stored, file: SourceFile, options: ReadOptions) -> Iterator[Chu
             is_by_line = options.separator == "line"
             rows = row + (kept if is_by_line else np.arange(len(kept)))
             texts = pieces if len(kept) == len(pieces) else pieces.take(from_numpy(kept))
-            yield Chunk(partial(_parse, texts, rows, file, options), under.tell())
+            yield Chunk(partial(parse_texts, texts, rows, None, file, options), under.tell())
             row += len(pieces) if is_by_line else len(kept)
 
 
@@ -127,6 +128,16 @@ def _one(data: bytes | bytearray) -> pa.LargeBinaryArray:
     return as_binary(np.frombuffer(data, np.uint8), np.array([0, len(data)]))
 
 
-def _parse(texts: pa.LargeBinaryArray, rows: Array, file: SourceFile, options: ReadOptions) -> list[Batch]:
+def parse_texts(
+    texts: pa.LargeBinaryArray, rows: Array, ids: pa.StringArray | None, file: SourceFile, options: ReadOptions
+) -> list[Batch]:
     nothing = pa.nulls(len(texts), pa.string())
-    return [checked_batch(texts, rows, nothing, nothing, file, options)]
+    if options.member:
+        ids = repeated(options.member, len(texts))
+    if not options.is_shaped:
+        return [checked_batch(texts, rows, nothing if ids is None else ids, nothing, file, options)]
+    columns = ({} if ids is None else {options.id_field: ids}) | {options.text_field: texts.view(pa.large_string())}
+    batches = [*batches_of(pa.record_batch(columns), rows, file, options)]
+    for batch in batches:
+        batch.tally.fields = [*columns]
+    return batches

@@ -63,7 +63,10 @@ def _filled(column: pa.StringArray, value: str | None) -> pa.StringArray:
 def refuse_textless(file: SourceFile, options: ReadOptions, tally: Tally) -> None:
     """Rows without text are dropped, but a file with no text field in any row is a mistake. `tally` covers it all."""
     bad = tally.dropped["bad_record"]
-    if not tally.rows or tally.dropped["absent"] + tally.absent_kept + bad < tally.rows:
+    has_text = tally.dropped["absent"] + tally.absent_kept + bad < tally.rows
+    if options.where and not options.makes_text:
+        has_text = has_text and options.text_field in tally.found
+    if not tally.rows or has_text:
         return
     if bad < tally.rows:
         raise no_text_field(file.name, options, tally.fields)

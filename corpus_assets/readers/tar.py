@@ -13,11 +13,11 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from corpus_assets.arrays import as_binary, offsets_of, repeated, strings
+from corpus_assets.arrays import as_binary, offsets_of, strings
 from corpus_assets.errors import CorpusError, Key
-from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally, checked_batch, runs
+from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, Tally, runs
 from corpus_assets.readers.options import ReadOptions
-from corpus_assets.readers.plain import whole_text
+from corpus_assets.readers.plain import parse_texts, whole_text
 from corpus_assets.readers.reading import refuse_textless
 from corpus_assets.sources.compressions import damaged_file, decompressed, joined
 from corpus_assets.sources.files import LAYOUTS, MEMBER_ROWS, SourceFile, format_of
@@ -112,12 +112,14 @@ def _text(member: _Member, options: ReadOptions) -> tuple[int, str, bytearray]:
 def _parse_texts(run: list[tuple[int, str, bytearray]], file: SourceFile, options: ReadOptions) -> list[Batch]:
     rows, names, texts = zip(*run, strict=True)
     column = as_binary(np.frombuffer(b"".join(texts), np.uint8), offsets_of(np.array([*map(len, texts)])))
-    return [checked_batch(column, np.array(rows), strings([*names]), pa.nulls(len(run), pa.string()), file, options)]
+    return parse_texts(column, np.array(rows), strings([*names]), file, options)
 
 
 def _batches(member: _Member, options: ReadOptions) -> Iterator[Batch]:
     first_row, file, data = member
     total = Tally()
+    only_rows = options.only_rows and tuple(row - first_row for row in options.only_rows)
+    options = replace(options, only_rows=only_rows, member=file.location)
     reader = importlib.import_module(f"corpus_assets.readers.{LAYOUTS[file.format.layout].reader}")
     for chunk in reader.chunks(data, file, options):
         for batch in chunk.parse():
@@ -126,8 +128,7 @@ def _batches(member: _Member, options: ReadOptions) -> Iterator[Batch]:
             if len(batch.rows) and batch.rows[-1] >= MEMBER_ROWS:
                 raise CorpusError(f"{file.name}: this member has over {MEMBER_ROWS:,} rows. Unpack the archive.")
             tally.bad_records = [(first_row + row, f"in {file.location}, {why}") for row, why in tally.bad_records]
-            ids = repeated(file.location, len(batch.rows)) if file.format.layout == "text" else batch.ids
-            yield replace(batch, rows=first_row + batch.rows, ids=ids)
+            yield replace(batch, rows=first_row + batch.rows)
     refuse_textless(file, options, total)
 
 

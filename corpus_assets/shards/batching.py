@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,7 +38,7 @@ def read_in_parts(
 ) -> tuple[Tally, Sequence[R]]:
     """Runs `job(pool, reading, *arguments)` on each part, and accounts for all the file's rows."""
     path, file, options = whole.path, whole.file, whole.options
-    parts = split_file(path, file, PART_BYTES, pool.map) if pool.has_processes else []
+    parts = split_file(path, file, PART_BYTES // options.effort, pool.map) if pool.has_processes else []
     readings = [Reading(path, file, options, part, number) for number, part in enumerate(parts)] or [whole]
     tally, results = Tally(), []
     for counted, result in pool.spread(job, [(reading, *arguments) for reading in readings]):
@@ -63,7 +63,8 @@ def map_batches(pool: Pool, reading: Reading, work: Callable[[Batch], R], tally:
                 break
         return chunk.file_position, done, batches
 
-    with closing(read_chunks(reading.path, reading.file, reading.options, reading.part)) as chunks:
+    options = replace(reading.options, run_python=pool.run_python)
+    with closing(read_chunks(reading.path, reading.file, options, reading.part)) as chunks:
         for position, done, rest in pool.map(on_chunk, chunks):
             for counted, result in itertools.chain(done, pool.map(on_batch, rest)):
                 tally.add(counted)

@@ -35,6 +35,9 @@ def tokenize(
         raise changed(file.name)
     stage, raw = Tokenize(encoding, file, content), None
     result = stored_tokens(store, stage)
+    if result is None:
+        # A faulty expression should not cost a download.
+        _ = encoding.reading.named
     if result is None and file.is_local:
         result = store.ensure(_TokenizeUnchanged(encoding, file, content, stamp), pool)
     elif result is None:

@@ -5,11 +5,13 @@ A large file that several processes read has further parts: `tokens.1.bin`, `doc
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NotRequired
 
 from corpus_assets.config import CorpusConfig
 from corpus_assets.display import quoted
 from corpus_assets.formats.manifest import Amounts, Totals
 from corpus_assets.hashing import key_of
+from corpus_assets.readers.options import folder_values
 from corpus_assets.reports.notes import describe_engine
 from corpus_assets.shards.encoding import Encoding
 from corpus_assets.sources.files import SourceFile
@@ -37,6 +39,8 @@ class ShardFacts(Amounts):
     engine: str
     why_not_fast: str | None
     diverted: int
+    lacking: NotRequired[dict[str, list[str]]]
+    """For each of `where`, `text` and `transform`, the fields that it names and no row has."""
 
 
 class CountFacts(Totals):
@@ -75,11 +79,25 @@ class TokenizedShard:
         return describe_engine(self.result.facts["engine"], self.result.facts["why_not_fast"])
 
 
+def unknown_columns(shards: Sequence[TokenizedShard]) -> dict[str, str]:
+    """A message for each of `where`, `text` and `transform` that names a field which no row of these shards has."""
+    filled, found = [shard for shard in shards if shard.result.facts["rows"]], {}
+    lacking = [shard.result.facts.get("lacking", {}) for shard in filled]
+    for key, fields in lacking[0].items() if filled else ():
+        if unknown := [field for field in fields if all(field in other.get(key, ()) for other in lacking)]:
+            found[key] = no_such_columns(unknown, filled[0].file, filled[0].result.facts["fields"])
+    return found
+
+
+def no_such_columns(unknown: list[str], file: SourceFile, fields: list[str]) -> str:
+    return f"no row has {quoted(unknown)}; {file.name} has {quoted([*fields, *folder_values(file)]) or 'no fields'}"
+
+
 def absent_fields(config: CorpusConfig, shards: Sequence[TokenizedShard]) -> dict[str, str]:
     """For each key of the config that names a field which no document has, a message that says so."""
     unlabelled = [shard for shard in shards if shard.file.label is None]
     ids, labels = sum(s.result.facts["ids"] for s in shards), sum(s.result.facts["labels"] for s in unlabelled)
-    found = {}
+    found = unknown_columns(shards)
     for key, count, relevant in (("id_field", ids, shards), ("source_field", labels, unlabelled)):
         if key in config.model_fields_set and relevant and not count:
             found[key] = f"no document has a value for {quoted([getattr(config, key)])}"

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from corpus_assets.hashing import key_of
+from corpus_assets.readers.options import folder_values
 from corpus_assets.shards.encoding import Encoding
 from corpus_assets.shards.shard import CountFacts, ShardFacts, TokenizedShard
 from corpus_assets.sources.files import SourceFile
@@ -62,6 +63,10 @@ class Tokenize(Stage[ShardFacts]):
             "members": file.declared if file.format.layout == "tar" else None,
             "id": file.folder_value(reading.id_field),
             "label": file.folder_value(reading.source_field),
+            "where": reading.where,
+            "text": reading.text,
+            "transform": reading.transform and reading.transform.key,
+            "folders": folder_values(file) if reading.is_shaped else None,
         }
         return key_of(common, self.content, file.format, *(item for item in optional.items() if item[1] is not None))
 

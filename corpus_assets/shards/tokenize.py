@@ -51,7 +51,7 @@ def tokenize_file(pool: Pool, encoding: Encoding, file: SourceFile, path: Path, 
             pool, Reading(path, file, encoding.reading), _tokenize_part, encoding, draft.folder
         )
     draft.hashes |= {name: hash for part in parts for name, hash in part.hashes.items()}
-    return {
+    facts: ShardFacts = {
         "rows": tally.rows,
         "documents": sum(part.documents for part in parts),
         "tokens": sum(part.tokens for part in parts),
@@ -68,6 +68,9 @@ def tokenize_file(pool: Pool, encoding: Encoding, file: SourceFile, path: Path, 
         "why_not_fast": parts[0].why_not_fast,
         "diverted": sum(part.diverted for part in parts),
     }
+    if encoding.reading.is_shaped:
+        facts["lacking"] = tally.lacking(encoding.reading)
+    return facts
 
 
 def _tokenize_part(pool: Pool, reading: Reading, encoding: Encoding, folder: Path) -> tuple[Tally, _Written]:

@@ -64,6 +64,9 @@ class Pool:
         self._core_turns = threading.Semaphore(self.threads)
         self._processes: Processes | None = None
         self._fitting = threading.Lock()
+        self._interpreters: list[Processes] = []
+        """At most one, in a list so that copies of the pool share it."""
+        self._is_busy = False
         self._jobs = ThreadPoolExecutor(self.width, "job")
         self._stopping = threading.Event()
         self._maps: set[object] = set()
@@ -84,6 +87,7 @@ class Pool:
         """Starts as many threads or processes as this much work can use."""
         cores = min(self.workers, work_bytes // BYTES_PER_CORE)
         with self._fitting:
+            self._is_busy |= cores > 1 and self.is_local
             if cores > CORES_PER_PROCESS and self.is_local and not self._processes:
                 from corpus_assets.workers.processes import Processes
 
@@ -96,14 +100,33 @@ class Pool:
                 self.threads += more
                 self._core_turns.release(more)
 
+    def run_python(self, function: Callable[..., R], *arguments: Any) -> R:
+        """For work on a core that holds the GIL throughout. If there is much, each core has a process for it."""
+        if not self._is_busy:
+            return function(*arguments)
+        with self._fitting:
+            from corpus_assets.workers.processes import Processes, without_pool
+
+            self.check()
+            if not self._interpreters:
+                self._interpreters.append(Processes(CORES_PER_PROCESS, 1, object))
+            self._interpreters[0].allow(self.threads)
+        try:
+            return self._interpreters[0].submit(without_pool, function, *arguments).result()  # type: ignore[no-any-return]
+        except (RuntimeError, CancelledError):
+            self.check()
+            raise
+
     def file_turn(self) -> AbstractContextManager[object]:
         """Bounds the files that this process reads at once."""
         return nullcontext() if self._processes else self._file_turns
 
     def stop(self) -> None:
         self._stopping.set()
-        if self._processes:
-            self._processes.close()
+        with self._fitting:
+            started = [*self._interpreters, self._processes]
+        for processes in filter(None, started):
+            processes.close()
 
     def check(self) -> None:
         if self._stopping.is_set():
@@ -246,6 +269,7 @@ class _ProcessPool(Pool):
 
     def __init__(self, threads: int, slots: Sequence[Path]) -> None:
         super().__init__(threads, Progress(), slots, threads)
+        self._is_busy = True
 
 
 def slots_in(folder: Path, workers: int) -> list[Path]:

@@ -85,3 +85,8 @@ def _end_with(parent: int) -> None:
 
 def _run(job: Callable[..., R], arguments: tuple[Any, ...]) -> R:
     return job(_pool, *arguments)
+
+
+def without_pool(_: object, function: Callable[..., R], *arguments: Any) -> R:
+    """Makes a job of a plain function."""
+    return function(*arguments)

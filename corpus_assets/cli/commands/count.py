@@ -9,10 +9,11 @@ from corpus_assets.cli.options import add_separator, add_workers, local_path, po
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import note, show, show_table
 from corpus_assets.display import counted, quoted, size
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 from corpus_assets.machine import usable_cores
 from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT, ReadOptions
 from corpus_assets.reports.tables import MOST_LABELS, Table, bytes_per_token, cell, dropped_table
+from corpus_assets.shards.shard import no_such_columns
 from corpus_assets.sources.files import SourceFile
 from corpus_assets.sources.listing import list_files
 from corpus_assets.standalone.count import Count, count_files
@@ -26,6 +27,8 @@ FLAGS = {
     "separator": "--separator",
     "format": "--format",
     "ignore": "--ignore",
+    "where": "--where",
+    "text": "--text",
 }
 
 
@@ -38,6 +41,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--add-eos", action="store_true", help="count one more token per document")
     parser.add_argument("--ignore", action="append", default=[], metavar="GLOB", help="may be repeated")
     parser.add_argument("--text-field", default="text", metavar="FIELD")
+    parser.add_argument("--text", metavar="SQL", help="makes the text from the row, in place of --text-field")
+    parser.add_argument("--where", metavar="SQL", help="count only the rows for which this is true")
     parser.add_argument("--source-field", metavar="FIELD", help="default: source")
     add_separator(parser)
     parser.add_argument("--on-bad-record", choices=("fail", "skip"), default="fail")
@@ -64,7 +69,11 @@ def run(arguments: Namespace) -> None:
         max_document_bytes=min(arguments.max_document_bytes or DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT),
         absent_is_empty=True,
         separator=arguments.separator or None,
+        where=arguments.where,
+        text=arguments.text,
     )
+    # A faulty expression should not cost a download.
+    _ = options.named
     with ExitStack() as stack:
         tokenizers = [stack.enter_context(temporary_tokenizer(tokenizer_setting(name))) for name in names]
         for name, tokenizer in zip(names, tokenizers, strict=True):
@@ -75,6 +84,10 @@ def run(arguments: Namespace) -> None:
         found = count_files(pool, files, options, tokenizers, arguments.add_bos + arguments.add_eos)
         seconds = time.monotonic() - started
     counts, by_file = Count.of(found), dict(zip(files, found, strict=True))
+    for key, unknown in counts.tally.lacking(options).items():
+        if unknown and counts.tally.rows:
+            first = next(file for file, count in by_file.items() if count.tally.rows)
+            raise CorpusError(Key(key), f": {no_such_columns(unknown, first, counts.tally.fields)}.")
     if arguments.source_field and counts.tally.rows and not counts.tally.labels:
         raise CorpusError(
             f"--source-field: no document has a value for {quoted([arguments.source_field])}; "

@@ -1,0 +1,1 @@
+"""What the user computes from a row: SQL expressions, and a Python function."""
