@@ -16,6 +16,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
 from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUMENT_LIMIT
+from corpus_assets.rows.transform import Transform, read_transform
 from corpus_assets.schema import Section, parse
 from corpus_assets.sources.files import LAYOUTS, scheme_of
 
@@ -155,6 +156,22 @@ class SplitConfig(Section):
             yield 'give every source a "weight". Only a mix without weights, "max_tokens" and "max_epochs" takes all.'
 
 
+class TransformConfig(Section):
+    function: Text
+    columns: Annotated[tuple[Text, ...], Field(min_length=1), OneOrMore] | None = None
+    version: Text | None = None
+
+    @field_validator("function")
+    @classmethod
+    def _check_function(cls, function: str) -> str:
+        if not re.fullmatch(r".+\.py:\w+", function):
+            raise ValueError("write FILE.py:FUNCTION, such as clean.py:strip_boilerplate")
+        return function
+
+    def read(self, folder: Path) -> Transform:
+        return read_transform(self.function, self.columns, self.version, folder)
+
+
 class CorpusConfig(Section):
     tokenizer: TokenizerSetting | None = None
     eod: Literal["after", "before", "none"] = "after"
@@ -165,6 +182,11 @@ class CorpusConfig(Section):
     text_field: Text = "text"
     id_field: Text = "id"
     source_field: Text = "source"
+    where: Text | None = None
+    text: Text | None = None
+    transform: Annotated[
+        TransformConfig | None, BeforeValidator(lambda t: {"function": t} if isinstance(t, str) else t)
+    ] = None
     format: Format | None = None
     separator: Text | None = None
     keep_empty: bool = False
@@ -203,6 +225,8 @@ class CorpusConfig(Section):
             yield ('in a mixture every split is a "mix". Put files and holdouts in the corpora it draws on.')
         elif misplaced := self.model_fields_set - {"splits", "export", "schedule", "snapshot_every"}:
             yield (f"a mixture takes {quoted(sorted(misplaced))} from the corpora it draws on. Remove it.")
+        if self.text and self.text_field != "text":
+            yield '"text" takes the place of "text_field". Remove one of them.'
         yield from self._wrong_references()
 
     def _wrong_references(self) -> Iterator[str]:

@@ -42,6 +42,9 @@ def code_versions(project: Project, name: str) -> dict[str, str]:
 
 def _token_settings(project: Project, config: CorpusConfig, recipe: dict[str, Any]) -> dict[str, Any]:
     settings = {key: value for key, value in recipe.items() if key not in _AFTER_TOKENS}
+    if config.transform:
+        with suppress(CorpusError):
+            settings["transform"] = config.transform.read(project.config.folder).key
     assert config.tokenizer
     # A Hub tokenizer counts by its name. Its pin moves without a reload, after which no version would match again.
     with suppress(CorpusError, NotPinned):

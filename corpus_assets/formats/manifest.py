@@ -158,6 +158,8 @@ class Source(Amounts):
     dropped: dict[str, int]
     surrogates_replaced: int
     bad_records: list[BadRecord]
+    transform: NotRequired[str]
+    """The key of its code and settings."""
 
 
 class Output(TypedDict):

@@ -41,7 +41,8 @@ def assemble(
         link(result.folder / stored, draft / name)
     pairs = [pair for selection in plan.selections.values() for pair in Pair.all_of(selection)]
     findings = {pair.prefix: results.of(pair).facts["scan"] for pair in pairs}
-    checks = check_new_build(draft, manifest, findings, config_folder, store)
+    transforms = {transform for shard in plan.shards if (transform := shard.encoding.reading.transform)}
+    checks = check_new_build(draft, manifest, findings, config_folder, store, [*transforms])
     if any(check.is_fault for check in checks):
         for folder in {result.folder for result, _ in files.values()} - {plan.encoding.tokenizer_result.folder}:
             store.discard(folder)

@@ -77,7 +77,7 @@ def _pair(pair: Pair, results: Results) -> PairEntry:
 
 def _source(shard: TokenizedShard) -> Source:
     facts, file = shard.result.facts, shard.file
-    return {
+    source: Source = {
         "corpus": shard.corpus,
         "file": file.name,
         "bytes": file.size,
@@ -91,3 +91,6 @@ def _source(shard: TokenizedShard) -> Source:
         "surrogates_replaced": facts["surrogates_replaced"],
         "bad_records": [{"row": row, "where": file.where(row), "cause": cause} for row, cause in facts["bad_records"]],
     }
+    if transform := shard.encoding.reading.transform:
+        source["transform"] = transform.key
+    return source

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 from corpus_assets.pipeline.caps import CapSearch, Supply
 from corpus_assets.pipeline.finder import Finder
 from corpus_assets.pipeline.project import SplitName
-from corpus_assets.shards.shard import TokenizedShard
+from corpus_assets.shards.shard import TokenizedShard, unknown_columns
 from corpus_assets.sources.files import SourceFile
 from corpus_assets.splits.selection import Select, Selection
 from corpus_assets.store.stage import Stage
@@ -72,7 +72,8 @@ class Planner(ABC):
             return None
 
         with self._supply() as supply:
-            search = CapSearch(supply, corpus, files, self.finder.criteria(corpus, split), select, stored)
+            criteria, makes_text = self.finder.criteria(corpus, split), bool(config.text or config.transform)
+            search = CapSearch(supply, corpus, files, criteria, select, stored, makes_text=makes_text)
             return search.run(len(files) if within is None else within)
 
     def _sources(self, corpus: str, split: str) -> list[Selection]:
@@ -98,6 +99,8 @@ class Planner(ABC):
 
 def _refuse_empty(selection: Selection) -> None:
     if not selection.tokens:
+        for key, problem in unknown_columns(selection.shards).items():
+            raise CorpusError(Key(key), f": {problem}. Name a field that exists.")
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in selection.dropped.items())
         why = f"dropped: {dropped}" if dropped else "the files have no rows"
         is_unlucky = selection.options.holdout and "holdout" in selection.dropped

@@ -147,12 +147,13 @@ class Project:
 
     def _encoding(self, name: str) -> Encoding:
         stage = self.tokenizer_stage(name)
+        transform = stage.config.transform.read(self.config.folder) if stage.config.transform else None
         with self.naming(f"{name}.tokenizer"), Pool(1, Progress()) as pool:
             try:
-                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool))
+                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool), transform)
             except DamagedResult as damage:
                 self.store.discard(damage.folder)
-                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool))
+                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool), transform)
 
     def _mixed_encoding(self, name: str) -> Encoding:
         first, *others = self.sources_of(name)

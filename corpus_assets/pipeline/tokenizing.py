@@ -100,7 +100,7 @@ class Tokenizing:
         self._expect_downloads([file])
         self._pool.progress.expect("tokenize", file.size)
         self._started_bytes += file.size
-        self._pool.fit(self._started_bytes)
+        self._pool.fit(self._started_bytes * self._project.encoding(corpus).reading.effort)
         arguments = self._wanted, self._store, self._project.encoding(corpus), file
         self._ahead[corpus, file] = self._pool.submit(_tokenize_while_wanted, *arguments)
         return True
@@ -133,7 +133,7 @@ class Tokenizing:
         progress.say(f"{corpus}: reading {counted(len(files), 'file')}, {size(sum(file.size for file in files))}.")
         self._expect_downloads(files)
         progress.expect("tokenize", sum(file.size for file in files))
-        self._pool.fit(sum(file.size for file in files))
+        self._pool.fit(sum(file.size for file in files) * encoding.reading.effort)
         failures: dict[str, CorpusError | OSError] = {}
         failed = 0
         calls = itertools.takewhile(lambda _: failed < MOST_FAILURES, ((self._store, encoding, f) for f in files))

@@ -13,6 +13,8 @@ _REASONS = {
     "null": "the text is null",
     "absent": "the row has no text field",
     "bad_record": "a bad record, skipped",
+    "filtered": "not chosen by where",
+    "transformed_away": "the transform returned None",
     "listed": "in the drop list",
     "too_short": "under min_length",
     "too_long": "over max_length",

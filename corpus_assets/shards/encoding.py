@@ -15,6 +15,7 @@ from corpus_assets.formats.manifest import Tokens
 from corpus_assets.formats.markers import Markers
 from corpus_assets.hashing import key_of
 from corpus_assets.readers.options import ReadOptions
+from corpus_assets.rows.transform import Transform
 from corpus_assets.store.results import Result
 from corpus_assets.store.stage import Draft, Stage
 from corpus_assets.tokenization.lines import line_in_key
@@ -134,7 +135,9 @@ def _markers(config: CorpusConfig, name: str, tokenizer: Tokenizer, facts: Token
     return Markers(before, (*after, tokenizer.eod_id))
 
 
-def encoding_for(config: CorpusConfig, located: Located, result: Result[TokenizerFacts]) -> Encoding:
+def encoding_for(
+    config: CorpusConfig, located: Located, result: Result[TokenizerFacts], transform: Transform | None
+) -> Encoding:
     for name in result.files:
         result.checked(name)
     tokenizer = Tokenizer.open(result.folder)
@@ -149,5 +152,8 @@ def encoding_for(config: CorpusConfig, located: Located, result: Result[Tokenize
         config.on_bad_record == "skip",
         config.max_document_bytes,
         separator=config.separator,
+        where=config.where,
+        text=config.text,
+        transform=transform,
     )
     return Encoding(tokenizer, located.name, located.commit, result, markers, reading, config.keep_empty)

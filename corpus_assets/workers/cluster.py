@@ -29,7 +29,7 @@ ANSWER_SECONDS = 120
 WATCH_SECONDS = 1
 # Workers that a batch system starts, or replaces, take a while to appear.
 NO_WORKER_SECONDS = 3600
-_DECIDING_PACKAGES = ("corpus-assets", "gigatoken", "tiktoken", "tokenizers", "sentencepiece", "pyarrow")
+_DECIDING_PACKAGES = ("corpus-assets", "gigatoken", "tiktoken", "tokenizers", "sentencepiece", "pyarrow", "duckdb")
 
 
 class ClusterPool(Pool):
