@@ -1,6 +1,7 @@
 """`corpus-assets verify`."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from corpus_assets.checks.checks import Check
@@ -43,7 +44,7 @@ def _verify(target: str, arguments: Namespace) -> tuple[Path, list[Check]]:
     prefix = Path(target.removesuffix(".bin").removesuffix(".idx"))
     if arguments.targets and any(Path(f"{prefix}{ending}").exists() for ending in (".bin", ".idx")):
         if is_in_build(prefix) and arguments.eod_id is None and arguments.vocab_size is None:
-            return prefix.parent.resolve(), verify_build(prefix.parent)
+            return prefix.parent.resolve(), _verify_build(prefix.parent, arguments)
         eod = () if arguments.eod_id is None else (arguments.eod_id,)
         markers = Markers(before=eod) if arguments.eod == "before" else Markers(after=eod)
         return prefix, verify_pair(prefix, arguments.vocab_size, arguments.eod_id, markers)
@@ -56,4 +57,15 @@ def _verify(target: str, arguments: Namespace) -> tuple[Path, list[Check]]:
                 raise CorpusError(f"{target} has no build yet. Run `corpus-assets build {target}`.")
         elif not folder.is_dir():
             raise CorpusError(f"{target} is not a build's folder, a pair's prefix, or a corpus of the config.")
-    return folder.resolve(), verify_build(folder)
+    return folder.resolve(), _verify_build(folder, arguments)
+
+
+def _verify_build(folder: Path, arguments: Namespace) -> list[Check]:
+    transforms = []
+    # A build can be verified without a config.
+    with suppress(CorpusError):
+        config = load_config(arguments.config)
+        for corpus in config.corpora.values():
+            with suppress(CorpusError):
+                transforms += [corpus.transform.read(config.folder)] if corpus.transform else []
+    return verify_build(folder, transforms)
