@@ -6,7 +6,7 @@ from typing import Any
 
 from corpus_assets.checks.checks import FailedChecks, Record
 from corpus_assets.checks.verify import check_new_build
-from corpus_assets.disk import link, replacing
+from corpus_assets.disk import link, write_durably
 from corpus_assets.formats.manifest import (
     CHECKS,
     DONE,
@@ -50,17 +50,12 @@ def assemble(
     plan.project.tokenizer_stage(plan.corpus).add_to_build(plan.encoding, draft / TOKENIZER_FOLDER)
     engines = sorted({shard.engine for shard in plan.shards})
     write_report(manifest, Record(str(plan.folder), str(config_folder), engines, checks), draft)
-    _write(draft / MANIFEST, as_json(manifest))
-    _write(draft / DONE, done_text(manifest).encode())
+    write_durably(draft / MANIFEST, as_json(manifest))
+    write_durably(draft / DONE, done_text(manifest).encode())
 
 
 def write_report(manifest: Manifest, record: Record, folder: Path) -> None:
     """These are the two files that name paths."""
     assert record.folder
-    _write(folder / REPORT, render_page(manifest, record.checks, record.engines, Path(record.folder), folder))
-    _write(folder / CHECKS, record.as_json())
-
-
-def _write(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+    write_durably(folder / REPORT, render_page(manifest, record.checks, record.engines, Path(record.folder), folder))
+    write_durably(folder / CHECKS, record.as_json())

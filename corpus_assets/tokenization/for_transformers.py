@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from corpus_assets.disk import write_durably
 from corpus_assets.tokenization.byte_level import PATTERNS, added_token, pre_tokenizer, ranks_json
 from corpus_assets.tokenization.reference import BYTES_MARKERS, load_reference
 from corpus_assets.tokenization.tokenizer import JSON_FILE, Tokenizer
@@ -28,8 +29,8 @@ def write_for_transformers(tokenizer: Tokenizer, settings: dict[str, Any], folde
         config["tokenizer_class"] = "SentencePieceBackend"
     elif tokenizer.library != "tokenizers":
         config["fast_tokenizer_files"] = [WHOLE_JSON_FILE]
-        (folder / WHOLE_JSON_FILE).write_bytes(_with_special_tokens(tokenizer))
-    (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")
+        write_durably(folder / WHOLE_JSON_FILE, _with_special_tokens(tokenizer))
+    write_durably(folder / CONFIG_FILE, json.dumps(config, indent=2).encode() + b"\n")
 
 
 def _with_special_tokens(tokenizer: Tokenizer) -> bytes:

@@ -47,6 +47,7 @@ class Rounds:
         return ended
 
 
+@pytest.mark.slow
 def test_a_failed_shard_blocks_the_merge_until_a_later_tick_mends_it(space, instance):
     space.write("in/a.jsonl", ["a"])
     space.write("in/b.jsonl", "oops\n")

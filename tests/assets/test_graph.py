@@ -173,6 +173,7 @@ def test_the_definitions_are_described_and_loadable(corpus, instance):
 
 
 @pytest.mark.parametrize("cron", ["61 25 * * *", "nightly", "@reboot", "0 0 31 4 *", "0 0 3 * * *"])
+@pytest.mark.slow
 def test_an_impossible_schedule_fails_its_own_ticks_and_nothing_else(corpus, instance, cron):
     plain = {"tokenizer": "bytes", "splits": {"train": {"files": "in/*"}}}
     corpus.configure_all({"c": plain | {"schedule": cron}, "other": plain | {"schedule": "0 3 * * *"}})
@@ -187,6 +188,7 @@ def test_an_impossible_schedule_fails_its_own_ticks_and_nothing_else(corpus, ins
     assert corpus.texts() == corpus.texts(corpus="other") == ["aaa", "bbb"]
 
 
+@pytest.mark.slow
 def test_build_records_in_the_instance_if_there_is_one(corpus, instance):
     assert "3 tokenized" in corpus.cli("build").out
     assert not_fresh(instance) == {}
@@ -196,6 +198,7 @@ def test_build_records_in_the_instance_if_there_is_one(corpus, instance):
     assert "matches no file" in corpus.cli("build", status=1).err
 
 
+@pytest.mark.slow
 def test_stores_from_matrix_jobs_combine_by_copying(corpus):
     matrix = json.loads(corpus.cli("status", "--json").out)["matrix"]
     for number, job in enumerate(matrix):

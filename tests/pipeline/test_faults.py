@@ -17,7 +17,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.pipeline.builder import open_builder
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.steps import export_step
-from corpus_assets.workers.pool import Pool
+from corpus_assets.workers.pool import Pool, slots_in
 from corpus_assets.workers.progress import Progress
 
 from support.workspace import flip_bit, sentences, wait_for
@@ -44,6 +44,7 @@ def finished_shards(space):
 
 
 @pytest.mark.parametrize("kills", [8, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_builds_killed_at_random_moments_leave_a_whole_latest_and_end_the_same(space, kills):
     write_corpus(space, shards=1)
     space.build()
@@ -75,6 +76,7 @@ def test_builds_killed_at_random_moments_leave_a_whole_latest_and_end_the_same(s
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("through", ["build", "dagster"])
+@pytest.mark.slow
 def test_an_interrupt_stops_cleanly_and_keeps_finished_shards(space, stop, through):
     write_corpus(space, shards=40, repeats=20)
     words = ["corpus-assets", "build"]
@@ -95,6 +97,7 @@ def test_an_interrupt_stops_cleanly_and_keeps_finished_shards(space, stop, throu
 
 
 @pytest.mark.parametrize("limit", [100, 30_000, 80_000], ids=["at-once", "tokenizing", "merging"])
+@pytest.mark.slow
 def test_a_write_that_the_disk_refuses_fails_plainly_and_loses_nothing(space, limit):
     write_corpus(space)
     expected = undisturbed(space)
@@ -154,7 +157,7 @@ def test_concurrent_pools_share_the_cores(tmp_path):
         busy.remove(item)
 
     def run(name):
-        with Pool(3, Progress(), tmp_path) as pool:
+        with Pool(3, Progress(), slots_in(tmp_path, 3)) as pool:
             list(pool.map(work, [(name, n) for n in range(40)]))
 
     threads = [threading.Thread(target=run, args=[name]) for name in range(4)]
@@ -172,6 +175,7 @@ HARMS = {
 
 
 @pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.slow
 def test_no_damage_to_the_store_reaches_a_build(space, harm):
     write_corpus(space, shards=1)
     expected = undisturbed(space)

@@ -32,6 +32,7 @@ def rows_and_peak(space, name):
 
 
 @pytest.mark.parametrize("column", ["text", "id", "source"])
+@pytest.mark.slow
 def test_a_dictionary_of_long_values(space, column):
     table = pa.table({"text": ["t"] * ROWS} | {column: pa.DictionaryArray.from_arrays([0] * ROWS, [LONG])})
     pq.write_table(table, "a.parquet", compression="zstd", store_schema=False, write_statistics=False)

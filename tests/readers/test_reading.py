@@ -214,6 +214,7 @@ def test_ids_and_nested_labels_become_text(space, name):
     ]
 
 
+@pytest.mark.slow
 def test_arrows_parser_takes_only_what_json_reads_the_same_way(space, monkeypatch):
     dice = random.Random(0)
     values = [

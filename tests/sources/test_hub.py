@@ -116,6 +116,7 @@ def test_the_dclm_recipe_asks_for_at_most_two_files_past_its_cap(space, hub):
     assert status(space, "dclm")["stages"]["raw_shard"] == {"done": 3, "not_needed": 5}
 
 
+@pytest.mark.slow
 def test_pins_hold_until_a_refresh_and_rebuild_the_same_bytes_elsewhere(space, hub):
     hub.commit("owner/model", {"tokenizer.json": model_file(GPT2).read_bytes()})
     hub.commit(REPO, shards(space, 2))
@@ -134,6 +135,7 @@ def test_pins_hold_until_a_refresh_and_rebuild_the_same_bytes_elsewhere(space, h
     assert space.manifest()["tokenizer"]["revision"] == hub.main["owner/model"]
 
 
+@pytest.mark.slow
 def test_without_raw_files_a_rerun_is_incremental_and_offline(space, hub):
     hub.commit(REPO, shards(space, 2) | {"small.jsonl": b'{"text": "in git"}\n'})
     space.configure([f"{URL}/data/*.parquet", f"{URL}@main/small.jsonl"], keep_raw=False)
@@ -162,7 +164,7 @@ def test_downloads_run_side_by_side_with_bounded_look_ahead(space, hub):
     tokens = space.store / "tokens"
     hub.faults = {
         "GET /blobs/": [lambda: together.wait(30)] * 3
-        + [lambda: ahead.append(len(hub.asked("GET /blobs/")) - len([*tokens.iterdir()]))] * 17
+        + [lambda: ahead.append(len(hub.asked("GET /blobs/")) - len([*tokens.glob("*")]))] * 17
     }
     space.configure(f"{URL}/data/*", top={"workers": 2})
     build(space)
@@ -276,6 +278,7 @@ def test_a_listing_that_stalls_is_asked_for_again(space, hub):
     assert len(status(space)["shards"]) == 4
 
 
+@pytest.mark.slow
 def test_a_pinned_and_cached_tokenizer_needs_no_network(space, hub):
     hub.commit("owner/model", {"tokenizer.json": model_file(GPT2).read_bytes()})
     space.write("in/a.jsonl", ["a"])
@@ -298,6 +301,7 @@ def test_offline_a_tokenizer_file_that_is_not_cached_is_not_taken_for_absent(spa
 
 
 @pytest.mark.parametrize("step", ["token", "v1/reconstructions", "xorbs"])
+@pytest.mark.slow
 def test_xet_is_asked_again_after_its_client_gives_up_on_503s(space, xet, step):
     xet.faults = {f"/xet/{step}": [(503, {})] * 3}
     assert SIGNATURE not in build(space)

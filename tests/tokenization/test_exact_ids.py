@@ -41,6 +41,7 @@ def test_gpt2_equals_tiktoken_on_all_of_unicode():
 
 @pytest.mark.parametrize("character", [" ", "\n", "a", "1", "é", "😀"])
 @pytest.mark.parametrize("ending", ["x", "\u088f"], ids=["fast", "diverted"])
+@pytest.mark.slow
 def test_a_megabyte_of_one_character(character, ending):
     # tiktoken panics on such whitespace, and then `tokenizers` on the same vocabulary defines the ids.
     reference = by_tokenizers(model_file(GPT2)) if character.isspace() else references.gpt2().encode_ordinary
@@ -124,6 +125,7 @@ def nfc(json):
         ([lambda json: json["model"]["merges"].append("h e")], "tokenizers"),
     ],
 )
+@pytest.mark.slow
 def test_settings_that_gigatoken_passes_over_still_give_the_reference_ids(tmp_path, edits, engine):
     content = json.loads(model_file(GPT2).read_text())
     for edit in edits:
@@ -163,6 +165,7 @@ def test_newer_patterns_and_nfc_agree_on_all_of_unicode(tmp_path, edit):
     [pytest.param(name, marks=[pytest.mark.slow] * (name in ("qwen3.5", "tekken"))) for name in PATTERNS]
     + [r"\s+|\S{1,3}"],
 )
+@pytest.mark.slow
 def test_a_rank_file_equals_tiktoken(tmp_path, name):
     ranks = pair_ranks()
     (path := tmp_path / "pairs.tiktoken").write_bytes(references.rank_file(ranks))
@@ -173,6 +176,7 @@ def test_a_rank_file_equals_tiktoken(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["r50k_base", "p50k_base"])
+@pytest.mark.slow
 def test_an_encoding_by_name_equals_tiktoken(tmp_path, monkeypatch, name):
     # These two follow from GPT-2's files. tiktoken checks the sha256 of what it finds in its cache.
     runs = {b" " * count: 50255 + count for count in range(2, 26) if name == "p50k_base"}

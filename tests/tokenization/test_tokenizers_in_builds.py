@@ -158,6 +158,7 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_the_fast_engines_memory_is_bounded(space):
     # Eight million distinct words, which an unbounded cache keeps in over a gigabyte.
     assert int(space.command("python", "-c", ENCODE_DISTINCT_WORDS)) < 750_000
