@@ -27,7 +27,8 @@ FEWEST_WORDS = 8
 ITEMS = "items.arrow"
 _FIELDS = Key("decontaminate.fields")
 _ITEM = pa.schema([("file", pa.string()), ("field", pa.string()), ("row", pa.int64()), ("text", pa.large_binary())])
-# A Bloom filter of the runs' first words turns nearly all of a document's away.
+_ARRAYS = ("openings", "runs", "hashes", "items", "owners")
+# Bloom filters, of the runs' first words and of whole runs, turn nearly all of a document's away.
 _BITS_PER_RUN = 16
 _PROBES = np.array([0xD6E8FEB86659FD93, 0xA0761D6478BD642F], np.uint64)
 
@@ -37,23 +38,18 @@ class Index:
 
     def __init__(self, folder: Path, facts: BenchmarkFacts) -> None:
         self._lengths = facts["lengths"]
-        self._sieve, self._hashes, self._items, self._owners = (
-            np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
-            for name in ("sieve", "hashes", "items", "owners")
+        self._openings, self._runs, self._hashes, self._items, self._owners = (
+            np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _ARRAYS
         )
         self._start = facts["start"]
 
     def shared(self, words: Words) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For the runs that lie within one text and are in the index: first word, length, benchmark and item."""
-        openings, starts = words.every_hash(self._start), None
-        for probe in _PROBES:
-            bits = _bits(openings, probe, 8 * len(self._sieve))
-            passed = np.flatnonzero((self._sieve.take(bits >> 3) >> (bits.astype(np.uint8) & 7) & 1).view(bool))
-            openings, starts = openings[passed], passed if starts is None else starts[passed]
-        assert starts is not None
+        starts = _sifted(self._openings, words.every_hash(self._start))
         room = words.firsts[words.texts_of(starts) + 1] - starts
         for length in self._lengths:
             found = starts[room >= length]
+            found = found[_sifted(self._runs, words.hashes(found, length))]
             hashes = words.hashes(found, length)
             places = np.searchsorted(self._hashes, hashes)
             # Benchmarks that share a run have it side by side.
@@ -155,11 +151,7 @@ def _runs(texts: pa.LargeBinaryArray, count: int, start: int) -> tuple[Array, ..
 
 
 def _save(folder: Path, items: Array, openings: Array, hashes: Array, owners: Array) -> None:
-    is_set = np.zeros(1 << (_BITS_PER_RUN * len(hashes)).bit_length(), bool)
-    for probe in _PROBES:
-        is_set[_bits(openings, probe, len(is_set))] = True
-    sieve = np.packbits(is_set, bitorder="little")
-    del is_set
+    sieves = _sieve(openings), _sieve(hashes)
     order = np.argsort(hashes)
     hashes, items = hashes[order], items[order]
     # Of the items with one run, each benchmark keeps its first.
@@ -169,10 +161,28 @@ def _save(folder: Path, items: Array, openings: Array, hashes: Array, owners: Ar
     repeats = np.flatnonzero(is_like) + 1
     is_kept = np.ones(len(hashes), bool)
     is_kept[repeats] = owners[items[repeats]] != owners[items[repeats - 1]]
-    for name, array in (("sieve", sieve), ("hashes", hashes[is_kept]), ("items", items[is_kept]), ("owners", owners)):
+    for name, array in zip(_ARRAYS, (*sieves, hashes[is_kept], items[is_kept], owners), strict=True):
         np.save(folder / f"{name}.npy", array)
 
 
-def _bits(openings: Array, probe: np.uint64, size: int) -> Array:
-    bits: Array = (openings * probe >> np.uint64(65 - size.bit_length())).view(np.int64)
+def _sieve(hashes: Array) -> Array:
+    is_set = np.zeros(1 << (_BITS_PER_RUN * len(hashes)).bit_length(), bool)
+    for probe in _PROBES:
+        is_set[_bits(hashes, probe, len(is_set))] = True
+    return np.packbits(is_set, bitorder="little")
+
+
+def _sifted(sieve: Array, hashes: Array) -> Array:
+    """The places of the hashes that it may hold."""
+
+    def passing(some: Array, probe: np.uint64) -> Array:
+        bits = _bits(some, probe, 8 * len(sieve))
+        return np.flatnonzero((sieve.take(bits >> 3) >> (bits.astype(np.uint8) & 7) & 1).view(bool))
+
+    places = passing(hashes, _PROBES[0])
+    return places.take(passing(hashes[places], _PROBES[1]))
+
+
+def _bits(hashes: Array, probe: np.uint64, size: int) -> Array:
+    bits: Array = (hashes * probe >> np.uint64(65 - size.bit_length())).view(np.int64)
     return bits

@@ -69,16 +69,18 @@ def _lines(lines: Iterator[str], file: SourceFile, field: str) -> Iterator[str]:
 
 
 def _cells(lines: Iterator[str], file: SourceFile, field: str) -> Iterator[str | None]:
-    header: list[str] = []
-    place = 0
-    for row in csv.reader(lines, "excel-tab" if file.format.layout == "tsv" else "excel", strict=True):
+    heading = next(lines, "")
+    # Spreadsheets separate cells in several ways. The right one is that which gives the header the field.
+    for delimiter in ",;\t":
+        header = [name.strip().casefold() for name in next(csv.reader([heading], delimiter=delimiter), [])]
+        if field.casefold() in header:
+            break
+    else:
+        raise _no_column(file, next(csv.reader([heading]), []), field)
+    place = header.index(field.casefold())
+    yield None
+    for row in csv.reader(lines, delimiter=delimiter, strict=True):
         if not "".join(row).strip():
-            yield None
-        elif not header:
-            header = [name.strip() for name in row]
-            if field not in header:
-                raise _no_column(file, header, field)
-            place = header.index(field)
             yield None
         elif len(row) <= place or "".join(row[len(header) :]).strip():
             raise CorpusError(

@@ -20,6 +20,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import ListReport
 from corpus_assets.hashing import key_of
 from corpus_assets.matching.facts import BenchmarkFacts, Hashed, Rows
+from corpus_assets.reports.tables import drop_note
 from corpus_assets.shards.shard import TokenizedShard
 from corpus_assets.shards.stages import Download
 from corpus_assets.store.results import Facts, Result
@@ -135,7 +136,10 @@ class Unmatched(Stage[ListReport]):
                 f"{first.file.name} has {quoted(first.result.facts['fields']) or 'no fields'}. "
                 "Set drop.field to the field that the list holds."
             )
-        return report_unmatched(pool, store, listing.files, listing.field, store.ensure(listing, pool), listed)
+        report = report_unmatched(pool, store, listing.files, listing.field, store.ensure(listing, pool), listed)
+        if report["unmatched"] or not report["entries"]:
+            pool.progress.say(f"{self.corpus}: {drop_note(report)}", warning=True)
+        return report
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus_assets.arrays import Array, as_binary, binary_scalar, bytes_and_offsets, from_numpy, offsets_of
+from corpus_assets.arrays import Array, as_binary, binary_scalar, bytes_and_offsets, from_numpy, offsets_of, to_numpy
 
 WHOLE = 4
 """What one word weighs."""
@@ -26,7 +26,7 @@ _UNSPACED = np.array(
 )
 _ZERO_WIDTH_SPACE = "\u200b"
 # Of text, at a time. The arrays made from it stay in the processor's cache.
-STEP_BYTES = 1 << 19
+STEP_BYTES = 1 << 20
 _BASE = 0x9E3779B97F4A7C15
 _MIXER = np.uint64(0xBF58476D1CE4E5B9)
 _MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
@@ -89,6 +89,11 @@ def _fold(point: int) -> bytes:
     return "".join(map(_set_apart, parts)).encode()
 
 
+@functools.cache
+def _changes(point: int) -> bool:
+    return _fold(point) != chr(point).encode()
+
+
 def _set_apart(character: str) -> str:
     if unicodedata.category(character)[0] not in "LMN":
         return " "
@@ -111,10 +116,10 @@ def _folded(data: Array, offsets: Array) -> tuple[Array, Array]:
         return data, offsets
     points, sizes = _code_points(data, starts)
     coded = from_numpy(points).dictionary_encode()
-    codes, folds = np.frombuffer(coded.indices.buffers()[1], np.int32, len(points)), coded.dictionary.to_pylist()
-    replacements = [*map(_fold, folds)]
+    codes, distinct = to_numpy(coded.indices), to_numpy(coded.dictionary).tolist()
+    replacements = [*map(_fold, distinct)]
     new_sizes = np.array([*map(len, replacements)])
-    changes = np.array([new != chr(point).encode() for point, new in zip(folds, replacements, strict=True)])[codes]
+    changes = np.array([*map(_changes, distinct)])[codes]
     starts, sizes, codes = starts[changes], sizes[changes], codes[changes]
     # The parts are stretches to keep and characters to replace, in turn, and then the replacements.
     edges = np.concatenate([[0], np.column_stack((starts, starts + sizes)).ravel(), len(data) + offsets_of(new_sizes)])

@@ -104,6 +104,8 @@ def benchmarks_table(facts: Split) -> Table:
 
 def drop_note(report: ListReport) -> str:
     names = quoted([entry["file"] for entry in report["files"]], 3)
+    if not report["entries"]:
+        return f"The list {names} is empty."
     found = f"{report['unmatched']:,} of {report['entries']:,}"
     return f"Entries of {names} that are no document's {quoted([report['field']])}: {found}."
 

@@ -196,6 +196,7 @@ LISTS = {
     "joined.list": "7\r\ufeffé,1",
     "packed.txt.gz": gzip.compress("7\né,1\n".encode()),
     "table.csv": '\ufeffwhy,id\r\nx,7\r\n,\r\ny,"é,1"\r\n',
+    "european.csv": "ID;why\n7;x\né,1;y\n",
     "records.jsonl": [{"id": 7}, {"id": "é,1"}],
     "table.parquet": [{"id": "7"}, {"id": "é,1"}],
 }
@@ -215,7 +216,7 @@ def test_lists_are_read_as_people_save_them(space):
     [
         ("l.txt", "7\n".encode("utf-16"), "id", "l.txt: this is not UTF-8"),
         ("l.txt", "7\tspam\n", "id", "l.txt, line 1: this has several columns"),
-        ("l.csv", "id;why\n7;spam\n", "id", 'l.csv: no column "id"'),
+        ("l.csv", "7,spam\n", "id", 'l.csv: no column "id"'),
         ("l.txt", "7\n", "uri", 'no document has a value for "uri"; in/a.jsonl has "id", "text"'),
     ],
 )
@@ -241,3 +242,16 @@ def test_a_benchmark_that_would_check_nothing_is_refused(space, name, fields, me
     space.write(name, [{"question": QUESTION, "answer": "72", "choices": ["a"]}])
     space.configure({"train": {"files": "in/*", "decontaminate": {"files": name, "fields": fields}}})
     assert message in space.failure()
+
+
+def test_lists_and_benchmarks_see_what_where_and_text_made(space):
+    halves = [("x", "y"), (QUESTION[:57], QUESTION[57:]), ("a", "b"), ("c", "d")]
+    space.write("in/a.parquet", [{"a": a, "b": b, "n": n} for n, (a, b) in enumerate(halves)])
+    space.write("evals.txt", f"Too short.\n{QUESTION}\n")
+    space.write("list.txt", "2\n")
+    shaping = {"where": "n > 0", "text": "a || ' ' || b", "drop": {"listed_in": "list.txt", "field": "n"}}
+    train = {"files": "in/*", "decontaminate": {"files": "evals.txt"}}
+    space.configure({"train": train}, **shaping, **lossy_tokenizer(space))
+    space.build()
+    assert rows(space) == [3]
+    assert space.manifest()["splits"]["train"]["dropped"] == {"contaminated": 1, "filtered": 1, "listed": 1}
