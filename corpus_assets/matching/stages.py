@@ -3,7 +3,7 @@
     list ───────▶ DropList ───┬─▶ Listed ─▶ Unmatched
     shard's file ─▶ Values ───┘
     benchmarks ─▶ Benchmarks ─┬─▶ Contaminated
-    shard's tokens ─▶ Texts ──┘
+    its file, or its Texts ───┘
 
 `Values` and `Texts` hold what the tokens lack. They depend on no list or benchmark, so editing one downloads no shard.
 """
@@ -19,7 +19,7 @@ from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import ListReport
 from corpus_assets.hashing import key_of
-from corpus_assets.matching.facts import BenchmarkFacts, Hashed, Rows
+from corpus_assets.matching.facts import HITS, BenchmarkFacts, Hashed, Rows
 from corpus_assets.reports.tables import drop_note
 from corpus_assets.shards.shard import TokenizedShard
 from corpus_assets.shards.stages import Download
@@ -185,17 +185,31 @@ class Contaminated(_FromShard):
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.version, [stage.key for stage in self.inputs])
+        return key_of(self.version, self.benchmarks.key, self.shard.key)
+
+    @cached_property
+    def texts(self) -> Texts | None:
+        """None if the file is at hand and needs no Python, since reading it is then quicker than spelling tokens."""
+        file = self.shard.file
+        is_quicker = not self.shard.encoding.reading.transform and (file.is_local or self.store.get(Download(file)))
+        return None if is_quicker else Texts(self.store, self.shard)
 
     @property
     def inputs(self) -> list[Stage[Any]]:
-        return [self.benchmarks, Texts(self.store, self.shard)]
+        return [self.benchmarks, self.texts] if self.texts else [self.benchmarks]
 
     def make(self, pool: Pool, draft: Draft) -> Rows:
-        from corpus_assets.matching.searching import find_contaminated
+        import numpy as np
 
-        benchmarks, kept = map(draft.inputs.of, self.inputs)
-        return {"rows": find_contaminated(pool, self.shard, benchmarks, kept, draft.folder)}
+        from corpus_assets.matching.searching import search_file, search_tokens
+
+        benchmarks = draft.inputs.of(self.benchmarks)
+        if self.texts:
+            hits = search_tokens(pool, self.shard, benchmarks, draft.inputs.of(self.texts))
+        else:
+            hits = search_file(pool, self.store, self.shard, benchmarks)
+        np.save(draft.folder / HITS, hits)
+        return {"rows": len(hits)}
 
 
 def with_inputs(stages: Sequence[Stage[Any]]) -> list[Stage[Any]]:

@@ -8,6 +8,7 @@ import functools
 import re
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,9 @@ import xxhash
 from corpus_assets.arrays import Array, as_binary, bytes_and_offsets, from_numpy, offsets_of, to_numpy
 from corpus_assets.errors import CorpusError
 from corpus_assets.matching.facts import Rows
-from corpus_assets.matching.rereading import reread
+from corpus_assets.matching.rereading import at_hand, reread
 from corpus_assets.readers.batches import Batch
+from corpus_assets.readers.reading import read_chunks
 from corpus_assets.shards.encoding import Encoding
 from corpus_assets.shards.shard import TokenizedShard
 from corpus_assets.shards.tables import Piece
@@ -81,11 +83,19 @@ def texts_in(batch: pa.RecordBatch, encoding: Encoding, kept: Result[Rows]) -> p
     return pa.concat_arrays(parts).take(from_numpy(taken))
 
 
-def text_at(shard: TokenizedShard, row: int, kept: Result[Rows]) -> str:
-    whole = Piece.whole(0, shard)
-    is_it = np.concatenate([to_numpy(batch["row"]) == row for batch in whole.batches(["row"])])
-    [batch] = whole.keeping(is_it, whole.sizes()).batches(["tokens", "row"])
-    return str(texts_in(batch, shard.encoding, kept)[0].as_py().decode())
+def text_at(pool: Pool, store: Store, shard: TokenizedShard, row: int, kept: Result[Rows] | None) -> str:
+    """Without `kept`, it is read from the shard's file."""
+    if kept is None:
+        options = replace(shard.encoding.reading, only_rows=(row,))
+        with at_hand(pool, store, shard.file, shard.content, keeps=False) as path:
+            batches = (batch for chunk in read_chunks(path, shard.file, options) for batch in chunk.parse())
+            texts = next(b.texts.filter(from_numpy(b.rows == row)) for b in batches if row in b.rows)
+    else:
+        whole = Piece.whole(0, shard)
+        is_it = np.concatenate([to_numpy(batch["row"]) == row for batch in whole.batches(["row"])])
+        [batch] = whole.keeping(is_it, whole.sizes()).batches(["tokens", "row"])
+        texts = texts_in(batch, shard.encoding, kept)
+    return str(texts[0].as_py().decode())
 
 
 def _stored(kept: Result[Rows], first_row: int, last_row: int) -> Iterator[pa.RecordBatch]:

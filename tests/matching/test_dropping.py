@@ -84,6 +84,9 @@ def compare_with_naive(space, seed, chosen):
     corpus = {"tokenizer": "bytes", "eod": dice.choice(["after", "before", "none"]), "bos": dice.random() < 0.5}
     corpus |= {"splits": splits | {"val": {"files": "val.jsonl"}}}
     corpus |= {"drop": {"listed_in": "list.txt", "field": field}} if "drop" in chosen else {}
+    # With a transform the search spells the tokens out, and without one it reads the files.
+    space.write("same.py", "def text(row):\n    return row['text']\n")
+    corpus |= {"transform": "same.py:text"} if seed % 2 else {}
     space.configure_all({"c": corpus})
     files = {"val": {"val.jsonl": shards.pop("val.jsonl")}, "train": shards}
     model = naive.Corpus(corpus, files, {}, listed, items)
@@ -118,22 +121,23 @@ def test_every_combination_of_rules_equals_the_naive_one(space):
         compare_with_naive(space, seed, chosen)
 
 
-@pytest.mark.parametrize("is_lossy", [False, True])
-def test_benchmarks_match_whatever_the_spelling_and_tokenizer(space, is_lossy):
+@pytest.mark.parametrize(("is_lossy", "has_file"), [(True, True), (True, False), (False, False)])
+def test_benchmarks_match_whatever_the_spelling_and_tokenizer(space, served, is_lossy, has_file):
     short = "Which planet is the closest to the Sun?"
     dirty = [f"Q: {QUESTION.upper().replace(' ', '  ')}", f"题目{CHINESE.replace('，', ' ')[:16]}", f"ก{THAI}", short]
     clean = [QUESTION[:57], QUESTION[57:], CHINESE[:12], THAI[:30], short[:-5], "What is two and two?"]
     space.write("in/a.jsonl", dirty + clean)
     space.write("evals/a.jsonl", [{"question": text} for text in (QUESTION, short, "What is two and two?")])
     space.write("evals/b.parquet", [{"problem": CHINESE}, {"problem": THAI}])
-    train = {"files": "in/*", "decontaminate": {"files": "evals/*", "fields": ["question", "problem"]}}
-    space.configure({"train": train}, **lossy_tokenizer(space) if is_lossy else {})
+    shard = "in/a.jsonl" if has_file else f"{served.url}/in/a.jsonl"
+    train = {"files": shard, "decontaminate": {"files": "evals/*", "fields": ["question", "problem"]}}
+    space.configure({"train": train}, keep_raw=False, **lossy_tokenizer(space) if is_lossy else {})
     space.build()
     assert rows(space) == [4, 5, 6, 7, 8, 9]
     first, second = space.manifest()["splits"]["train"]["contamination"]
     assert [first[key] for key in ("name", "items", "unchecked", "documents")] == ["evals/a.jsonl", 3, 1, 2]
     assert first["examples"][0] == {
-        "file": "in/a.jsonl",
+        "file": shard,
         "row": 0,
         "text": f"Q: {QUESTION.upper()}",
         "item": {"file": "evals/a.jsonl", "row": 0, "field": "question", "text": QUESTION},
@@ -249,7 +253,7 @@ def test_lists_and_benchmarks_see_what_where_and_text_made(space):
     space.write("in/a.parquet", [{"a": a, "b": b, "n": n} for n, (a, b) in enumerate(halves)])
     space.write("evals.txt", f"Too short.\n{QUESTION}\n")
     space.write("list.txt", "2\n")
-    shaping = {"where": "n > 0", "text": "a || ' ' || b", "drop": {"listed_in": "list.txt", "field": "n"}}
+    shaping = {"where": "n > 0", "text": "a || b", "drop": {"listed_in": "list.txt", "field": "n"}}
     train = {"files": "in/*", "decontaminate": {"files": "evals.txt"}}
     space.configure({"train": train}, **shaping, **lossy_tokenizer(space))
     space.build()

@@ -13,7 +13,7 @@ from corpus_assets.formats.manifest import Excerpts
 from corpus_assets.matching import stages
 from corpus_assets.matching.facts import HITS, Rows
 from corpus_assets.matching.searching import excerpts
-from corpus_assets.shards.shard import TokenizedShard
+from corpus_assets.matching.texts import text_at
 from corpus_assets.splits.criteria import Hits
 from corpus_assets.splits.documents import Documents
 from corpus_assets.splits.rules.rule import Rule
@@ -75,15 +75,16 @@ class Contaminated(Rule):
         assert stage
         index = stage.store.ensure(stage, pool)
 
-        def example(shard: TokenizedShard, hit: np.void) -> Excerpts:
-            return excerpts(shard, index, stage.store.ensure(stages.Texts(stage.store, shard), pool), hit)
+        def example(marking: stages.Contaminated, hit: np.void) -> Excerpts:
+            kept = marking.texts and marking.store.ensure(marking.texts, pool)
+            return excerpts(text_at(pool, marking.store, marking.shard, int(hit["row"]), kept), index, hit)
 
         return [
             Hits(
                 benchmark=benchmark,
                 documents=self._documents[number],
                 examples=[
-                    (shard, example(self._marking[shard].shard, hit))
+                    (shard, example(self._marking[shard], hit))
                     for (shard, _), hit in self._examples.get(number, {}).items()
                 ],
             )
