@@ -1,5 +1,6 @@
 """datatrove's n-gram filter on one core. Prints the bytes of text it checks per second of CPU. ITEMS PARQUET_FILE
 
+It needs spacy, and xxhash before version 4.
 Its own indexer needs lighteval, so the index is written here, with its functions. Only the filter is timed.
 """
 

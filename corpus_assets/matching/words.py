@@ -55,7 +55,7 @@ class Words:
 
     def hashes(self, starts: Array, lengths: Array | int) -> Array:
         """Of runs of words."""
-        hashes: Array = (self._sums[starts + lengths] - self._sums[starts]) * self._inverses[starts]
+        hashes: Array = (self._sums.take(np.add(starts, lengths)) - self._sums[starts]) * self._inverses[starts]
         return hashes
 
     def every_hash(self, length: int) -> Array:

@@ -107,7 +107,7 @@ def drop_note(report: ListReport) -> str:
     if not report["entries"]:
         return f"The list {names} is empty."
     found = f"{report['unmatched']:,} of {report['entries']:,}"
-    return f"Entries of {names} that are no document's {quoted([report['field']])}: {found}."
+    return f"{found} entries of {names} matched nothing in the field {quoted([report['field']])}."
 
 
 def mixture_table(facts: Split) -> Table:

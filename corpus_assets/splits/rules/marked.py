@@ -76,7 +76,7 @@ class Contaminated(Rule):
         index = stage.store.ensure(stage, pool)
 
         def example(marking: stages.Contaminated, hit: np.void) -> Excerpts:
-            kept = marking.texts and marking.store.ensure(marking.texts, pool)
+            kept = marking.store.ensure(marking.texts, pool) if marking.texts else None
             return excerpts(text_at(pool, marking.store, marking.shard, int(hit["row"]), kept), index, hit)
 
         return [
