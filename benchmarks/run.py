@@ -9,6 +9,7 @@ from pathlib import Path
 import building
 import caps
 import cores
+import dropping
 import pieces
 import reading
 import scale
@@ -24,6 +25,8 @@ GROUPS = {
     "reruns": ("Reruns", building.reruns),
     "after": ("After tokenizing", building.after_tokenizing),
     "caps": ("Caps", caps.caps),
+    "decontaminate": ("Decontamination", dropping.decontaminating),
+    "floor-decontaminate": ("The floor with `decontaminate`", dropping.floor),
     "lookups": ("Lookups and start-up", scale.lookups),
     "files": ("Many files", scale.many_files),
     "documents": ("Many documents", scale.many_documents),
