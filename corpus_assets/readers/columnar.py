@@ -137,7 +137,7 @@ class _Records:
     def columns(self, expression: "Expression", numbers: Array) -> Iterator[tuple[Array, dict[str, pa.Array]]]:
         yield numbers, {field: self.column(field, numbers) for field in expression.fields}
 
-    def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> list[dict[str, Any] | None]:
+    def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> list[dict[str, Any] | str]:
         columns = {field: self.column(field, numbers) for field in fields or self._records.schema.names}
         texts = {name: column.view(pa.large_string()) for name, column in columns.items() if self._is_text(name)}
         return _as_dicts(pa.record_batch(columns | texts))
@@ -148,13 +148,13 @@ class _Records:
         return (kind.value_type if pa.types.is_dictionary(kind) else kind) in _TEXT_TYPES[:3]
 
 
-def _as_dicts(records: pa.RecordBatch) -> list[dict[str, Any] | None]:
+def _as_dicts(records: pa.RecordBatch) -> list[dict[str, Any] | str]:
     try:
         return list(records.to_pylist(maps_as_pydicts="lossy"))
-    except UnicodeDecodeError:
-        return (
-            [None] if len(records) == 1 else [row for n in range(len(records)) for row in _as_dicts(records[n : n + 1])]
-        )
+    except (ValueError, OverflowError) as error:
+        if len(records) == 1:
+            return [str(error).partition(". ")[0]]
+        return [row for number in range(len(records)) for row in _as_dicts(records[number : number + 1])]
 
 
 class _Values:

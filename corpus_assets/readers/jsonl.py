@@ -288,7 +288,7 @@ class _Objects:
         for group, columns in typed_groups(values, len(numbers), expression.inner_keys):
             yield numbers[group], columns
 
-    def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> list[dict[str, Any] | None]:
+    def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> list[dict[str, Any]]:
         if fields is None:
             return [self._records[number] for number in numbers.tolist()]
         columns = [self._values(field, numbers) for field in fields]

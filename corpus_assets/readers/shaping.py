@@ -1,6 +1,7 @@
 """`where`, `text` and `transform`, in that order, on the rows of any format."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,8 +25,8 @@ class Rows(Protocol):
     def columns(self, expression: Expression, numbers: Array) -> Iterator[tuple[Array, dict[str, pa.Array]]]:
         """The expression's fields, for each group of rows in which they have the same types."""
 
-    def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> list[dict[str, Any] | None]:
-        """None for a row whose text is not UTF-8."""
+    def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> Sequence[dict[str, Any] | str]:
+        """For a row with a value that Python cannot hold, why not."""
 
 
 class Shaper:
@@ -63,6 +64,8 @@ class Shaper:
             for some, values in self._evaluated(expression, group, columns):
                 if isinstance(values, str):
                     faults += [(number, f"fails on this row ({values})") for number in some]
+                    if not self._options.skip_bad_records:
+                        break
                 elif values.type == kind:
                     good.append((some, values))
                 elif key == "text" and pa.types.is_dictionary(values.type):
@@ -108,11 +111,15 @@ class Shaper:
         transform, rows, readable = self._options.transform, [], []
         assert transform
         folders = {name: value for name, value in self._folders.items() if name in (transform.columns or [name])}
+        tops = {name for field in self._options.fields[1:] for name in (field, field.partition(".")[0])}
+        holding_labels = transform.columns or tops
         for place, row in enumerate(self._source.dicts(transform.columns, numbers)):
-            if row is None:
-                self._fault("transform", numbers[place], "cannot be given this row, whose text is not valid UTF-8")
+            if isinstance(row, str):
+                self._fault("transform", numbers[place], f'cannot be given one of this row\'s "columns" ({row})')
                 continue
             row = row | {name: value for name, value in folders.items() if row.get(name) is None}
+            # The function may change its row, which must not reach the id or label.
+            row |= {name: copy.deepcopy(row[name]) for name in holding_labels if isinstance(row.get(name), dict | list)}
             rows.append(row if texts is None else row | {"text": texts[place].as_py()})
             readable.append(place)
         numbers = numbers[readable]

@@ -111,3 +111,18 @@ def test_a_worker_of_a_cluster_never_runs_code_that_was_edited(space):
         for text in ("x", "y"):
             space.write("words.py", f"X = {text!r}")
             assert built(space) == [text]
+
+
+def test_a_function_that_changes_its_row_changes_no_id(space):
+    space.write("in/a.jsonl", [{"meta": {"id": "x"}}])
+    space.write("clean.py", "def f(row):\n    return row['meta'].pop('id')")
+    space.configure(transform="clean.py:f", id_field="meta.id")
+    assert (built(space), space.origins()[0]["id"]) == (["x"], "x")
+
+
+@pytest.mark.parametrize("shaping", [{"transform": "clean.py:f"}, {"text": "body"}, {"where": "body <> ''"}])
+def test_text_that_is_not_utf8_is_a_bad_record(space, shaping):
+    space.write("in/a.csv", b"text,body\na,a\nb,\xff\nc,c\n")
+    space.write("clean.py", "def f(row):\n    return row['body']")
+    space.configure(on_bad_record="skip", **shaping)
+    assert (built(space), space.manifest()["splits"]["train"]["dropped"]) == (["a", "c"], {"bad_record": 1})
