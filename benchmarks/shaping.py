@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cores import compare
+from cores import _compare
 from measuring import BUILD, Case, Row, configure, measure, remove, run
 from setting import Setting
 
@@ -45,5 +45,5 @@ def rows(setting: Setting) -> Iterator[Row]:
 def floors(setting: Setting) -> Iterator[Row]:
     Path("clean.py").write_text(CODE)
     files = setting.made("copies", "code")
-    yield compare(setting, "With `where` and `text`", BUILD, files, 16, {"where": ALL, "text": JOINED})
-    yield compare(setting, "With a `transform`", BUILD, files, 16, {"transform": TRANSFORM})
+    yield _compare(setting, "With `where` and `text`", BUILD, files, 16, corpus={"where": ALL, "text": JOINED})
+    yield _compare(setting, "With a `transform`", BUILD, files, 16, corpus={"transform": TRANSFORM})
