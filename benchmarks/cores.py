@@ -38,9 +38,9 @@ def _floor(setting: Setting, words: list[Any]) -> Floor:
     return Floor(found["cpu"], max(found["gil"], found["thread"]), peak / 1e9)
 
 
-def _with_workers(words: list[Any], files: Path, workers: int, split: dict[str, Any]) -> list[Any]:
+def _with_workers(words: list[Any], files: Path, workers: int, settings: dict[str, Any]) -> list[Any]:
     remove("data", "p_text_document.bin")
-    configure(files, split=split)
+    configure(files, **settings)
     Path("corpora.yaml").write_text(json.dumps(json.loads(Path("corpora.yaml").read_text()) | {"workers": workers}))
     return [*words, "--workers", workers] if words[1] in ("count", "preprocess") else words
 
@@ -51,9 +51,12 @@ def _result() -> str:
     return next(line for line in Path("log").read_text().splitlines() if line.startswith(("  Tokens ", "Wrote")))
 
 
-def _compare(setting: Setting, work: str, words: list[Any], files: Path, share: int, **split: Any) -> Row:
-    two, expected = _floor(setting, _with_workers(words, files, 2, split)), _result()
-    many = _floor(setting, _with_workers(words, files, MANY, split))
+def _compare(
+    setting: Setting, work: str, words: list[Any], files: Path, share: int, corpus: Any = None, **split: Any
+) -> Row:
+    settings = {"split": split} | (corpus or {})
+    two, expected = _floor(setting, _with_workers(words, files, 2, settings)), _result()
+    many = _floor(setting, _with_workers(words, files, MANY, settings))
     require(_result() == expected, work)
     ratio, cost = two.cpu_seconds / many.seconds, many.cpu_seconds / two.cpu_seconds
     measured = f"{many.seconds:.1f} s, 1/{ratio:.0f} of {two.cpu_seconds:.0f} s; {cost:.2f}× the CPU time, "

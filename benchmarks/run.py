@@ -13,6 +13,7 @@ import dropping
 import pieces
 import reading
 import scale
+import shaping
 from measuring import Row, remove
 from setting import Setting
 
@@ -24,6 +25,7 @@ GROUPS = {
     "pieces": ("SentencePiece", pieces.sentencepiece),
     "reruns": ("Reruns", building.reruns),
     "after": ("After tokenizing", building.after_tokenizing),
+    "rows": ("Choosing rows and making their text", shaping.rows),
     "caps": ("Caps", caps.caps),
     "decontaminate": ("Decontamination", dropping.decontaminating),
     "floor-decontaminate": ("The floor with `decontaminate`", dropping.floor),
@@ -34,6 +36,7 @@ GROUPS = {
     "floor": ("The floor with 64 workers", cores.build),
     "floor-interfaces": ("The floor through other commands", cores.interfaces),
     "floor-shapes": ("The floor on other work", cores.shapes),
+    "floor-rows": ("The floor with `where`, `text` and `transform`", shaping.floors),
     "elsewhere": ("On a cluster and under the daemon", scale.elsewhere),
 }
 

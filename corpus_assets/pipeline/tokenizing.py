@@ -169,7 +169,8 @@ class Tokenizing:
         corpus, facts, name = shard.corpus, shard.result.facts, shard.file.name
         if not shard.result.reused:
             self._say_once(corpus, "engine", f"{corpus}: tokenized with {shard.engine}.", warning=False)
-        if 2 * facts["documents"] < facts["rows"] or not facts["rows"]:
+        wanted = facts["rows"] - sum(facts["dropped"].get(reason, 0) for reason in ("filtered", "transformed_away"))
+        if 2 * facts["documents"] < wanted or not wanted:
             reasons = "".join(f", {count:,} {reason}" for reason, count in facts["dropped"].items())
             kept = f"{counted(facts['documents'], 'document')} from {counted(facts['rows'], 'row')}"
             self._pool.progress.say(f"{name} gave only {kept}{reasons}.", warning=True)
