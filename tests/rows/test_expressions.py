@@ -7,6 +7,7 @@ import json
 import random
 import shutil
 import tarfile
+from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.feather
@@ -20,6 +21,7 @@ from corpus_assets.readers.reading import read_chunks
 from corpus_assets.rows.expressions import parse
 from corpus_assets.sources.files import SourceFile
 
+from support.hub import FileServer
 from support.workspace import sentences
 
 
@@ -73,7 +75,7 @@ def random_record(dice, text):
     return {"text": text} | {key: value for key, value in optional.items() if dice.random() < 0.8}
 
 
-@pytest.mark.parametrize("seed", [n if n in (11, 22) else pytest.param(n, marks=pytest.mark.slow) for n in range(24)])
+@pytest.mark.parametrize("seed", [n if n == 23 else pytest.param(n, marks=pytest.mark.slow) for n in range(24)])
 def test_every_combination_and_format_equals_a_naive_loop(space, monkeypatch, seed):
     dice, where, text, transforms = random.Random(seed), [*WHERE][seed % 4], [*TEXT][seed // 4 % 3], seed >= 12
     expected, dropped = [], {}
@@ -187,6 +189,7 @@ def test_a_mistake_in_the_sql_is_named(sql, message):
         parse("where", sql)
 
 
+@pytest.mark.slow
 def test_a_field_that_no_row_of_any_file_has_is_refused(space):
     space.write("in/a.jsonl", [{"text": "a", "score": 1}])
     space.write("in/b.jsonl", [{"text": "b"}, {"text": "c", "spam": True}])
@@ -220,9 +223,27 @@ def test_count_takes_where_and_text(space):
     assert '--where: no row has "m"; a.jsonl has "body", "n"' in space.cli(*words, "m = 1", status=1).err
 
 
+def test_a_filter_that_drops_most_rows_is_no_cause_for_a_warning(space):
+    space.write("in/a.jsonl", ["a", "b", "c"])
+    space.write("in/b.jsonl", ["d"])
+    space.configure(where="text = 'a'")
+    output = space.cli("build")
+    assert [line for line in (output.err + output.out).splitlines() if "gave only" in line] == [
+        "warning: in/b.jsonl gave only 0 documents from 1 row, 1 filtered."
+    ]
+    assert "not chosen by where" in (space.latest / "report.html").read_text()
+
+
 def test_files_with_the_same_bytes_in_other_hive_folders_have_their_own_tokens(space):
     for language in ("de", "en"):
         space.write(f"in/language={language}/a.jsonl", ["a"])
     space.configure("in/**/*.jsonl", text="language || text")
     space.build()
     assert space.texts() == ["dea", "ena"]
+
+
+def test_a_cap_fetches_few_files_in_vain_though_text_gives_more_than_a_token_per_byte(space):
+    with closing(FileServer({f"d/{n}.jsonl": b'{"text": "%d"}' % n for n in range(9)})) as server:
+        space.configure({"train": {"files": f"{server.url}/d/*", "max_tokens": 900}}, text="repeat(text, 1000)")
+        space.build()
+        assert len(set(server.asked(r"GET /d/\d"))) <= 3

@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import dagster
 import pytest
 
 from corpus_assets.assets.code_versions import code_versions
@@ -9,6 +10,7 @@ from corpus_assets.pipeline.project import Project
 from corpus_assets.shards import batching
 from corpus_assets.workers import pool
 
+from support.graph import materialize
 from support.workspace import sentences
 
 
@@ -120,9 +122,27 @@ def test_a_function_that_changes_its_row_changes_no_id(space):
     assert (built(space), space.origins()[0]["id"]) == (["x"], "x")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shaping", [{"transform": "clean.py:f"}, {"text": "body"}, {"where": "body <> ''"}])
 def test_text_that_is_not_utf8_is_a_bad_record(space, shaping):
     space.write("in/a.csv", b"text,body\na,a\nb,\xff\nc,c\n")
     space.write("clean.py", "def f(row):\n    return row['body']")
     space.configure(on_bad_record="skip", **shaping)
     assert (built(space), space.manifest()["splits"]["train"]["dropped"]) == (["a", "c"], {"bad_record": 1})
+
+
+@pytest.mark.slow
+def test_later_rules_see_the_made_text_and_dagster_shows_the_drops(space):
+    words = " ".join(f"w{n}" for n in range(13))
+    space.write("in/a.jsonl", [{"url": f"u{n}", "body": body} for n, body in enumerate(["a", "b", "c", "d", "e"])])
+    space.write("clean.py", f"def f(row):\n    return {{'b': None, 'c': {words!r}}}.get(row['text'], row['text'])")
+    space.write("evals.jsonl", [words])
+    space.write("gone.txt", "u3\n")
+    train = {"files": "in/*", "decontaminate": {"files": "evals.jsonl", "fields": ["text"]}}
+    drop = {"listed_in": "gone.txt", "field": "url"}
+    space.configure({"train": train}, where="body > 'a'", text="body", transform="clean.py:f", drop=drop)
+    result = materialize(dagster.DagsterInstance.ephemeral(), "c/dataset")
+    assert space.texts() == ["e"]
+    reasons = "filtered", "transformed_away", "contaminated", "listed"
+    assert space.manifest()["splits"]["train"]["dropped"] == dict.fromkeys(reasons, 1)
+    assert "the transform returned None" in str([event.event_specific_data for event in result.all_events])
