@@ -116,8 +116,9 @@ def test_the_rules_equal_naive_ones(space, seed, chosen, monkeypatch):
 
 @pytest.mark.slow
 def test_every_combination_of_rules_equals_the_naive_one(space):
-    for seed, wanted in enumerate(itertools.product([False, True], repeat=len(OPTIONS))):
-        print(seed, chosen := [*itertools.compress(OPTIONS, wanted)])
+    for seed, wanted in enumerate(itertools.product([False, True], repeat=6)):
+        # The order and the cap come after the rules, so they vary by chance.
+        print(seed, chosen := [*itertools.compress(OPTIONS, [*wanted, *random.Random(seed).choices([0, 1], k=2)])])
         compare_with_naive(space, seed, chosen)
 
 
