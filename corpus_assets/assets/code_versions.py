@@ -14,7 +14,7 @@ from corpus_assets.sources.pins import NotPinned, Pins
 from corpus_assets.tokenization.locating import locate
 
 # Any other key of a corpus is taken to change its tokens, so a new one errs on the side of "unsynced".
-_AFTER_TOKENS = {"splits", "export", "snapshot_every", "on_bad_record"}
+_AFTER_TOKENS = {"splits", "export", "snapshot_every", "on_bad_record", "drop"}
 
 
 def code_versions(project: Project, name: str) -> dict[str, str]:
@@ -25,7 +25,8 @@ def code_versions(project: Project, name: str) -> dict[str, str]:
     tokens = [_token_settings(project, corpora[corpus], recipes[corpus]) for corpus in project.sources_of(name)]
     labels = [entry.source for split in config.splits.values() for entry in split.files if entry.source]
     selections = [
-        (recipes[corpus]["splits"][split], [*corpora[corpus].holdouts(split).items()]) for corpus, split in upstream
+        (recipes[corpus]["splits"][split], recipes[corpus].get("drop"), [*corpora[corpus].holdouts(split).items()])
+        for corpus, split in upstream
     ]
     settings: dict[str, object] = {
         RAW_SHARD.name: None,

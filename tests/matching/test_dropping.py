@@ -89,7 +89,7 @@ def compare_with_naive(space, seed, chosen):
     corpus |= {"transform": "same.py:text"} if seed % 2 else {}
     space.configure_all({"c": corpus})
     files = {"val": {"val.jsonl": shards.pop("val.jsonl")}, "train": shards}
-    model = naive.Corpus(corpus, files, {}, listed, items)
+    model = naive.Corpus(corpus, files, {}, listed=listed, items=items)
     with space.builder() as builder:
         selection = builder.selection("c", "train")
         documents, expected = selection.load(), model.split("train")

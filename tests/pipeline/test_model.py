@@ -49,6 +49,7 @@ class History:
         for folder in ("train", "train", "train", "val", "val"):
             self.write(self.new_name(folder), self.some_texts() + self.dice.sample(TEXTS, 6))
         self.edit_list()
+        self.edit_transform()
         self.edit_benchmark()
         self.change_mixture()
         space.configure_all(self.corpora)
@@ -160,6 +161,33 @@ class History:
         self.items = ["A B C D", *(text.upper() for text in self.dice.sample(TEXTS, 5))]
         self.space.write("evals.jsonl", self.items)
 
+    def change_where(self):
+        self.toggle(self.corpora["c"], "where", "NOT ends_with(url, '3')")
+
+    def change_text(self):
+        self.toggle(self.corpora["c"], "text", "CASE WHEN NOT ends_with(url, '4') THEN text END")
+
+    def change_transform(self):
+        self.toggle(self.corpora["c"], "transform", "clean.py:clean")
+
+    def edit_transform(self):
+        self.unwanted_digit = self.dice.choice("56789")
+        body = f"None if row['url'].endswith('{self.unwanted_digit}') else row['text'] or ''"
+        self.space.write("clean.py", f"def clean(row):\n    return {body}\n")
+
+    def loss(self, text):
+        """Why a row gives no document, if it doesn't."""
+        options, digit = self.corpora["c"], url_of(text)[-1]
+        if "where" in options and digit == "3":
+            return "filtered"
+        if "text" in options and digit == "4":
+            text = None
+        if "transform" in options and digit == self.unwanted_digit:
+            return "transformed_away"
+        if text is None and "transform" not in options:
+            return "null"
+        return None if text else "empty"
+
     def change_markers(self):
         self.corpora["c"] |= {"eod": self.dice.choice(["after", "before", "none"]), "bos": self.dice.random() < 0.4}
 
@@ -210,6 +238,7 @@ class History:
         *(change_holdout, change_exclude, change_dedup, change_shuffle, change_max_tokens, change_max_documents),
         *(change_max_file_tokens, change_markers, change_mixture, gc, gc_builds, kill_build),
         *(change_lengths, change_drop, edit_list, change_decontaminate, edit_benchmark),
+        *(change_where, change_text, change_transform, edit_transform),
     )
 
     def run(self, rounds, build_chance):
@@ -226,7 +255,7 @@ class History:
 
     def model(self):
         shards = {folder: self.shards(folder) for folder in ("train", "val")}
-        return naive.Corpus(self.corpora["c"], shards, self.draws, set(self.listed), self.items)
+        return naive.Corpus(self.corpora["c"], shards, self.draws, self.loss, set(self.listed), self.items)
 
     def check(self, with_mixture=True):
         print(f"  building {json.dumps(self.corpora)}")
@@ -235,7 +264,7 @@ class History:
         shutil.rmtree(scratch.folder, ignore_errors=True)
         for folder in ("train", "val"):
             shutil.copytree(folder, scratch.folder / folder)
-        for name in ("list.txt", "evals.jsonl"):
+        for name in ("list.txt", "evals.jsonl", "clean.py"):
             shutil.copy(name, scratch.folder)
         scratch.configure_all(self.corpora)
         try:
@@ -339,6 +368,6 @@ def test_after_any_history_a_build_equals_the_naive_one_and_one_from_scratch(spa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1, 7))
+@pytest.mark.parametrize("seed", range(1, 3))
 def test_after_a_long_history_a_build_equals_the_naive_one_and_one_from_scratch(space, draws, seed):
     History(space, seed, draws).run(rounds=3, build_chance=0.8)

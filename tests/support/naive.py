@@ -9,6 +9,7 @@ import re
 import struct
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -159,6 +160,8 @@ class Corpus:
     """For each split with `files`, the texts of each file, in the order of reading."""
     draws: dict[str, float]
     """Each text's hash, as a number from 0 to 1."""
+    loss: Callable[[str | None], str | None] = lambda text: "null" if text is None else None if text else "empty"
+    """Why a row gives no document."""
     listed: set[str] = field(default_factory=set)
     """The texts of the rows that `drop` names."""
     items: list[str] = field(default_factory=list)
@@ -180,8 +183,10 @@ class Corpus:
         options = self.config["splits"][name]
         unwanted = {text for other in options.get("exclude", []) for text in texts_of(self.split(other).documents)}
         rows = [(file, row, text) for file, texts in files for row, text in enumerate(texts)]
-        dropped = Counter("null" if text is None else "empty" for _, _, text in rows if not text)
-        documents = [Document(file, row, text, encoded(text, self.config)) for file, row, text in rows if text]
+        dropped = Counter(reason for _, _, text in rows if (reason := self.loss(text)))
+        documents = [
+            Document(file, row, text, encoded(text, self.config)) for file, row, text in rows if not self.loss(text)
+        ]
 
         def keep(kept, reason):
             dropped[reason] += len(documents) - len(kept)
