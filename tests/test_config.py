@@ -178,3 +178,23 @@ def test_build_takes_globs_for_names(space):
     space.cli("build", "try-*")
     assert sorted(path.parent.name for path in space.folder.glob("data/*/latest")) == ["try-1", "try-2"]
     assert 'There is no corpus "no*"' in space.cli("build", "no*", status=1).err
+
+
+def test_the_filtered_recipe_builds_from_local_files(space, monkeypatch):
+    question = " ".join(f"word{n}" for n in range(13))
+    rows = [{"text": f"{n} " + "x" * 50, "int_score": n % 5, "language": "en"} for n in range(3000)]
+    rows[3]["text"], rows[4]["text"] = f"As asked: {question}?", "short"
+    space.write("web.parquet", rows)
+    space.write("quiz.jsonl", [{"question": question.upper()}])
+    for name, value in {
+        "WEB": "web.parquet",
+        "BENCHMARK": "quiz.jsonl",
+        "BUDGET": "9000",
+        "TOKENIZER": "bytes",
+    }.items():
+        monkeypatch.setenv(name, value)
+    space.cli("init", "filtered")
+    space.cli("build")
+    dropped = space.manifest("web")["splits"]["train"]["dropped"]
+    assert (dropped["filtered"], dropped["too_short"], dropped["contaminated"]) == (1800, 1, 1)
+    assert space.manifest("pretraining")["splits"]["train"]["tokens"] == 9000
