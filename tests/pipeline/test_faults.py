@@ -82,7 +82,7 @@ def test_an_interrupt_stops_cleanly_and_keeps_finished_shards(space, stop, throu
     words = ["corpus-assets", "build"]
     if through == "dagster":
         words = ["dagster", "asset", "materialize", "-m", "corpus_assets.definitions", "--select", "c/dataset"]
-    with space.start(*words, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    with space.start(*words) as process:
         wait_for(lambda: finished_shards(space), every=0.002)
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(stop)

@@ -180,8 +180,8 @@ class History:
         options, digit = self.corpora["c"], url_of(text)[-1]
         if "where" in options and digit == "3":
             return "filtered"
-        if "text" in options and digit == "4":
-            text = None
+        if "text" in options and (digit == "4" or text is None):
+            return "null"
         if "transform" in options and digit == self.unwanted_digit:
             return "transformed_away"
         if text is None and "transform" not in options:

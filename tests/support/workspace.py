@@ -3,6 +3,7 @@ import io
 import json
 import os
 import random
+import signal
 import socket
 import struct
 import subprocess
@@ -123,6 +124,8 @@ class Workspace:
 
     def start(self, program, *words, **options):
         defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "cwd": self.folder}
+        # A shell that runs the tests in the background has them ignore Ctrl-C, and their children would too.
+        defaults["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"} | self.environment
         return subprocess.Popen([BIN / program, *map(str, words)], env=environment, **defaults | options)
 
