@@ -111,9 +111,14 @@ class Pool:
             if not self._interpreters:
                 self._interpreters.append(Processes(CORES_PER_PROCESS, 1, object))
             self._interpreters[0].allow(self.threads)
+        future: Future[R] = self._interpreters[0].submit(without_pool, function, *arguments)
+        return self._from_process(future)
+
+    def _from_process(self, future: Future[R]) -> R:
         try:
-            return self._interpreters[0].submit(without_pool, function, *arguments).result()  # type: ignore[no-any-return]
+            return future.result()
         except (RuntimeError, CancelledError):
+            # Stopping kills the processes, which is not the failure of their jobs.
             self.check()
             raise
 
@@ -175,11 +180,7 @@ class Pool:
         if self._processes:
             futures = [self._processes.submit(job, *arguments) for arguments in calls]
             try:
-                yield from (future.result() for future in futures)
-            except (RuntimeError, CancelledError):
-                # Stopping kills the processes, which is not the failure of their jobs.
-                self.check()
-                raise
+                yield from map(self._from_process, futures)
             finally:
                 for future in futures:
                     future.cancel()
@@ -209,7 +210,7 @@ class Pool:
             self._while_waiting()
         return future.result()
 
-    def map(self, work: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Iterator[R]:
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """`work` on each item, on the pool's cores, in order. Few are held at a time, so memory stays flat."""
         pending: deque[Future[R]] = deque()
         self._maps.add(token := object())
@@ -217,7 +218,7 @@ class Pool:
             for item in items:
                 self.check()
                 pending.append(self._cores.submit(self._on_core, work, item))
-                while len(pending) > (ahead or max(2, (self.threads + 2) // len(self._maps))):
+                while len(pending) > max(2, (self.threads + 2) // len(self._maps)):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
