@@ -53,6 +53,8 @@ class PairEntry(TypedDict):
     tokens: int
     truncated: list[int]
     eod_in_text: int
+    trained_tokens: NotRequired[int]
+    """The ones in `PREFIX.mask`. Only a pair that has this has that file."""
 
 
 class Match(TypedDict):

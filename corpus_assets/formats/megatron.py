@@ -5,6 +5,8 @@ S int32    each sequence's size in tokens
 S int64    each sequence's offset in the .bin, in bytes
 D int64    the sequence that each document starts at, then S
 S int8     each sequence's mode; multimodal files only
+
+Beside a pair of conversations lies `PREFIX.mask`, which is ours: a byte per token, 1 where the loss counts.
 """
 
 import os
@@ -35,6 +37,10 @@ def bin_path(prefix: Path) -> Path:
 
 def idx_path(prefix: Path) -> Path:
     return Path(f"{prefix}.idx")
+
+
+def mask_path(prefix: Path) -> Path:
+    return Path(f"{prefix}.mask")
 
 
 def write_index(

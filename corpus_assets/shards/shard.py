@@ -39,6 +39,8 @@ class ShardFacts(Amounts):
     engine: str
     why_not_fast: str | None
     diverted: int
+    trained_tokens: NotRequired[int]
+    """Only of conversations."""
     lacking: NotRequired[dict[str, list[str]]]
     """For each of `where`, `text` and `transform`, the fields that it names and no row has."""
 
@@ -73,6 +75,10 @@ class TokenizedShard:
     @property
     def tokens(self) -> int:
         return self.result.facts["tokens"]
+
+    @property
+    def has_masks(self) -> bool:
+        return "trained_tokens" in self.result.facts
 
     @property
     def engine(self) -> str:

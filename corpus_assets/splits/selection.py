@@ -62,6 +62,10 @@ class Selection:
         return self.result.facts["tokens"]
 
     @property
+    def has_masks(self) -> bool:
+        return any(shard.has_masks for shard in self.shards)
+
+    @property
     def may_lack_a_marker(self) -> bool:
         return self.tokens == self.options.max_tokens and bool(self.encoding.markers.after)
 
