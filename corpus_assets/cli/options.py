@@ -4,10 +4,14 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from corpus_assets.errors import CorpusError
+from corpus_assets.formats.manifest import MANIFEST
 from corpus_assets.sources.files import LAYOUTS, scheme_of
 
 if TYPE_CHECKING:
     from corpus_assets.config import TokenizerSetting
+
+BUILD_HELP = "a build's folder, or a corpus's name for its latest"
 
 
 def whole(text: str) -> int:
@@ -38,6 +42,28 @@ def add_config(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="default: $CORPUS_ASSETS_CONFIG, else ./corpora.yaml, else the demo"
     )
+
+
+def build_folder(target: str, config_path: Path | None) -> Path:
+    """What a BUILD argument stands for. The config is read only if it is not a build's folder."""
+    folder = Path(target)
+    if (folder / MANIFEST).exists():
+        return folder
+    from corpus_assets.config import load_config
+
+    config = load_config(config_path)
+    if target in config.corpora:
+        return latest_folder(config.output, target)
+    if not folder.is_dir():
+        raise CorpusError(f"{target} is not a build's folder or a corpus of the config.")
+    return folder
+
+
+def latest_folder(output: Path, corpus: str) -> Path:
+    folder = output / corpus / "latest"
+    if not folder.exists():
+        raise CorpusError(f"{corpus} has no build yet. Run `corpus-assets build {corpus}`.")
+    return folder
 
 
 def add_separator(parser: ArgumentParser) -> None:

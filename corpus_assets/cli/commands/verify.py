@@ -6,11 +6,11 @@ from pathlib import Path
 
 from corpus_assets.checks.checks import Check
 from corpus_assets.checks.verify import verify_build, verify_pair
-from corpus_assets.cli.options import add_config, positive, whole
+from corpus_assets.cli.options import add_config, build_folder, latest_folder, positive, whole
 from corpus_assets.cli.terminal import show
 from corpus_assets.config import load_config
 from corpus_assets.errors import CorpusError
-from corpus_assets.formats.manifest import MANIFEST, is_in_build
+from corpus_assets.formats.manifest import is_in_build
 from corpus_assets.formats.markers import Markers
 
 
@@ -40,7 +40,6 @@ def run(arguments: Namespace) -> int:
 
 
 def _verify(target: str, arguments: Namespace) -> tuple[Path, list[Check]]:
-
     prefix = Path(target.removesuffix(".bin").removesuffix(".idx"))
     if arguments.targets and any(Path(f"{prefix}{ending}").exists() for ending in (".bin", ".idx")):
         if is_in_build(prefix) and arguments.eod_id is None and arguments.vocab_size is None:
@@ -48,15 +47,10 @@ def _verify(target: str, arguments: Namespace) -> tuple[Path, list[Check]]:
         eod = () if arguments.eod_id is None else (arguments.eod_id,)
         markers = Markers(before=eod) if arguments.eod == "before" else Markers(after=eod)
         return prefix, verify_pair(prefix, arguments.vocab_size, arguments.eod_id, markers)
-    folder = Path(target)
-    if not (arguments.targets and (folder / MANIFEST).exists()):
-        config = load_config(arguments.config)
-        if target in config.corpora:
-            folder = config.output / target / "latest"
-            if not folder.exists():
-                raise CorpusError(f"{target} has no build yet. Run `corpus-assets build {target}`.")
-        elif not folder.is_dir():
-            raise CorpusError(f"{target} is not a build's folder, a pair's prefix, or a corpus of the config.")
+    if arguments.targets:
+        folder = build_folder(target, arguments.config)
+    else:
+        folder = latest_folder(load_config(arguments.config).output, target)
     return folder.resolve(), _verify_build(folder, arguments)
 
 
