@@ -31,6 +31,7 @@ class FlatFile(Pair):
             self.tokens, layout = _mapped(path, 0, dtype or _evident_dtype(path)), "without an index or a header"
         self.prefix = path.with_suffix("") if path.suffix == ".bin" else path
         self.build, self.dtype = None, self.tokens.dtype.name
+        self._arguments = path.resolve(), self.dtype
         self.description = f"{path} ({self.dtype}, {layout})"
         self.sizes, self._offsets, self._boundaries = np.array([len(self.tokens)]), np.zeros(1, np.int64), np.arange(2)
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -56,6 +56,10 @@ class PairOrder:
     seed: int
     seq_length: int
     requested: int | None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without the shuffles, which grow with the pair."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def tokens(self) -> int:

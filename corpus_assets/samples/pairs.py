@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, is_in_build, origins_name, read_manifest
-from corpus_assets.formats.megatron import Index, Integers, check_boundaries, check_index, read_index
+from corpus_assets.formats.megatron import Column, Index, Integers, check_boundaries, check_index, mask_path, read_index
 from corpus_assets.formats.origins import Origins
 from corpus_assets.tokenization.reference import load_reference
 from corpus_assets.tokenization.tokenizer import Tokenizer
@@ -65,19 +66,37 @@ class Pair:
     """A sequence of documents, each an array of ids that is mapped and not copied."""
 
     has_documents = True
+    mask: Integers | None = None
+    """A byte for each of `tokens`, 1 where the loss counts. None if it counts everywhere."""
     _unchecked: Index | None = None
 
-    def __init__(self, prefix: Path, build: "Build | None" = None, split: str = "", first_document: int = 0) -> None:
+    def __init__(
+        self,
+        prefix: Path,
+        build: "Build | None" = None,
+        split: str = "",
+        first_document: int = 0,
+        has_mask: bool | None = None,
+    ) -> None:
+        """Unless `has_mask` says, the pair has a mask if one lies beside it."""
         self._unchecked = index = read_index(prefix)
         self.prefix, self.build, self.dtype = prefix, build, index.dtype
         self._split, self._first_document = split, first_document
+        place = prefix.parent.resolve() / prefix.name
         self.tokens = index.tokens.mapped()
+        if mask_path(prefix).exists() if has_mask is None else has_mask:
+            self.mask = _mapped_mask(mask_path(prefix), len(self.tokens))
+        self._arguments: tuple[Any, ...] = place, build, split, first_document, self.mask is not None
         self.sizes = index.sizes.mapped()
         """Of sequences. A document is one sequence, unless it was split into sentences."""
         self._offsets, self._boundaries = index.offsets.mapped(), index.boundaries.mapped()
         check_boundaries(index, [self._boundaries[-1:]])
         if index.sizes.count <= _CHECKED_ON_OPENING:
             self.check()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process maps the files again, and gets no copy of them."""
+        return type(self), self._arguments
 
     def check(self) -> None:
         """Reads the whole index, once, and raises an error if it contradicts itself."""
@@ -89,11 +108,12 @@ class Pair:
         return len(self._boundaries) - 1
 
     def __getitem__(self, document: int) -> Integers:
-        document = range(len(self))[operator.index(document)]
-        first, stop = self._boundaries[document : document + 2].tolist()
-        if not 0 <= first <= stop <= len(self.sizes):
-            raise self._damaged()
-        return self._tokens_of(first, stop)
+        return self._tokens_of(*self._sequences_of(document))
+
+    def mask_of(self, document: int) -> Integers | None:
+        """One document's part of `mask`."""
+        first, stop = self._sequences_of(document)
+        return None if self.mask is None else self.mask[self._start_of(first) :][: len(self._tokens_of(first, stop))]
 
     def __iter__(self) -> Iterator[Integers]:
         return map(self.__getitem__, range(len(self)))
@@ -143,6 +163,13 @@ class Pair:
             raise CorpusError(f"{self.prefix} is not part of a build, so its tokenizer is unknown.")
         return decode(self.build.tokenizer, ids)
 
+    def _sequences_of(self, document: int) -> tuple[int, int]:
+        document = range(len(self))[operator.index(document)]
+        first, stop = self._boundaries[document : document + 2].tolist()
+        if not 0 <= first <= stop <= len(self.sizes):
+            raise self._damaged()
+        return first, stop
+
     def _tokens_of(self, first: int, stop: int) -> Integers:
         tokens = self.tokens[self._start_of(first) : self._start_of(stop)]
         if self._unchecked and len(tokens) != self.sizes[first:stop].sum(dtype=np.int64):
@@ -163,6 +190,9 @@ class Build:
         self.manifest: Manifest = read_manifest(self.folder)
         self._origins: dict[str, Origins] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.folder,)
+
     @property
     def splits(self) -> list[str]:
         return [*self.manifest["splits"]]
@@ -179,7 +209,7 @@ class Build:
             first = 0
             for listed in facts["pairs"]:
                 if listed["prefix"] == name:
-                    pair = Pair(self.folder / name, self, split, first)
+                    pair = Pair(self.folder / name, self, split, first, "trained_tokens" in listed)
                     if (len(pair), len(pair.tokens)) != (listed["documents"], listed["tokens"]):
                         raise CorpusError(f"{pair.prefix} is not the pair that its manifest describes. Build it again.")
                     return pair
@@ -198,6 +228,16 @@ class Build:
         if split not in self._origins:
             self._origins[split] = Origins(self.folder / origins_name(split))
         return self._origins[split]
+
+
+def _mapped_mask(path: Path, tokens: int) -> Integers:
+    if not path.is_file():
+        raise CorpusError(f"There is no file {path}, though its pair has a mask. Copy the whole build, or build again.")
+    if (found := path.stat().st_size) != tokens:
+        raise CorpusError(
+            f"{path} has {found:,} bytes, but its pair has {tokens:,} tokens. They don't belong together."
+        )
+    return Column(path, 0, "uint8", tokens).mapped()
 
 
 def decode(tokenizer: Tokenizer, ids: Integers) -> str:
