@@ -18,13 +18,11 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, ThreadPo
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from corpus_assets.disk import lock_file, try_lock
+from corpus_assets.workers.processes import Processes, without_pool
 from corpus_assets.workers.progress import Progress
-
-if TYPE_CHECKING:
-    from corpus_assets.workers.processes import Processes
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -62,10 +60,12 @@ class Pool:
         self._slots = slots
         self._cores = ThreadPoolExecutor(max(self.threads, min(workers, CORES_PER_PROCESS)), "core")
         self._core_turns = threading.Semaphore(self.threads)
-        self._processes: Processes | None = None
+        processes = math.ceil(workers / CORES_PER_PROCESS)
+        share = math.ceil(workers / processes)
+        self._processes = Processes(processes, share, partial(_ProcessPool, share, slots))
+        self._interpreters = Processes(CORES_PER_PROCESS, 1, object)
+        """Each stands in for one of this process's threads, in `run_python`."""
         self._fitting = threading.Lock()
-        self._interpreters: list[Processes] = []
-        """At most one, in a list so that copies of the pool share it."""
         self._is_busy = False
         self._jobs = ThreadPoolExecutor(self.width, "job")
         self._stopping = threading.Event()
@@ -81,20 +81,14 @@ class Pool:
 
     @property
     def has_processes(self) -> bool:
-        return self._processes is not None
+        return self._processes.is_allowed
 
     def fit(self, work_bytes: int) -> None:
         """Starts as many threads or processes as this much work can use."""
         cores = min(self.workers, work_bytes // BYTES_PER_CORE)
         with self._fitting:
             self._is_busy |= cores > 1 and self.is_local
-            if cores > CORES_PER_PROCESS and self.is_local and not self._processes:
-                from corpus_assets.workers.processes import Processes
-
-                count = math.ceil(self.workers / CORES_PER_PROCESS)
-                threads = math.ceil(self.workers / count)
-                self._processes = Processes(count, threads, partial(_ProcessPool, threads, self._slots))
-            if self._processes:
+            if cores > CORES_PER_PROCESS and self.is_local:
                 self._processes.allow(cores)
             if (more := min(cores, CORES_PER_PROCESS) - self.threads) > 0:
                 self.threads += more
@@ -105,13 +99,9 @@ class Pool:
         if not self._is_busy:
             return function(*arguments)
         with self._fitting:
-            from corpus_assets.workers.processes import Processes, without_pool
-
             self.check()
-            if not self._interpreters:
-                self._interpreters.append(Processes(CORES_PER_PROCESS, 1, object))
-            self._interpreters[0].allow(self.threads)
-        future: Future[R] = self._interpreters[0].submit(without_pool, function, *arguments)
+            self._interpreters.allow(self.threads)
+            future: Future[R] = self._interpreters.submit(without_pool, function, *arguments)
         return self._from_process(future)
 
     def _from_process(self, future: Future[R]) -> R:
@@ -124,14 +114,13 @@ class Pool:
 
     def file_turn(self) -> AbstractContextManager[object]:
         """Bounds the files that this process reads at once."""
-        return nullcontext() if self._processes else self._file_turns
+        return nullcontext() if self.has_processes else self._file_turns
 
     def stop(self) -> None:
         self._stopping.set()
         with self._fitting:
-            started = [*self._interpreters, self._processes]
-        for processes in filter(None, started):
-            processes.close()
+            self._interpreters.close()
+            self._processes.close()
 
     def check(self) -> None:
         if self._stopping.is_set():
@@ -177,7 +166,7 @@ class Pool:
 
     def spread(self, job: Callable[..., R], calls: Sequence[tuple[Any, ...]]) -> Iterator[R]:
         """For jobs that need much Python, and neither locks nor progress. Yields their results in order."""
-        if self._processes:
+        if self.has_processes:
             futures = [self._processes.submit(job, *arguments) for arguments in calls]
             try:
                 yield from map(self._from_process, futures)

@@ -7,10 +7,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
-
-import loky
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.machine import tune_interpreter
@@ -32,6 +30,10 @@ class Processes:
         self._idle: queue.LifoQueue[int] = queue.LifoQueue()
         self._waiters = ThreadPoolExecutor(most, "process")
 
+    @property
+    def is_allowed(self) -> bool:
+        return bool(self._all)
+
     def allow(self, cores: int) -> None:
         while len(self._all) < self._most and len(self._all) * self._threads < cores:
             self._all.append(self._executor())
@@ -46,6 +48,9 @@ class Processes:
             executor.shutdown(kill_workers=True)
 
     def _executor(self) -> Any:
+        # Small jobs start no process, and need not load this.
+        import loky
+
         environment = {
             # gigatoken's own threads never take the GIL. It has under two thirds of the work, and each holds a cache.
             "RAYON_NUM_THREADS": str(math.ceil(self._threads * 0.6)),
@@ -58,7 +63,7 @@ class Processes:
         number = self._idle.get()
         try:
             result: R = self._all[number].submit(_run, job, arguments).result()
-        except loky.BrokenProcessPool:
+        except BrokenExecutor:
             self._all[number] = self._executor()
             raise CorpusError(
                 "A worker process was killed, most likely for lack of memory. Run again with fewer workers."
