@@ -12,9 +12,17 @@ from typing import Any
 import numpy as np
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, is_in_build, origins_name, read_manifest
+from corpus_assets.formats.manifest import (
+    TOKENIZER_FOLDER,
+    Manifest,
+    PairEntry,
+    is_in_build,
+    origins_name,
+    read_manifest,
+)
 from corpus_assets.formats.megatron import Column, Index, Integers, check_boundaries, check_index, mask_path, read_index
 from corpus_assets.formats.origins import Origins
+from corpus_assets.samples.windows import Windows
 from corpus_assets.tokenization.reference import load_reference
 from corpus_assets.tokenization.tokenizer import Tokenizer
 
@@ -199,9 +207,17 @@ class Build:
 
     def pairs(self, split: str) -> list[Pair]:
         """One, unless the split was built with `max_file_tokens`."""
+        return [self.pair(pair["prefix"]) for pair in self.entries(split)]
+
+    def entries(self, split: str) -> list[PairEntry]:
+        """What the manifest says of a split's pairs."""
         if split not in self.splits:
             raise CorpusError(f'{self.folder} has no split "{split}"; it has {", ".join(self.splits)}.')
-        return [self.pair(pair["prefix"]) for pair in self.manifest["splits"][split]["pairs"]]
+        return self.manifest["splits"][split]["pairs"]
+
+    def dataset(self, split: str, *, seq_length: int, seed: int | None = None, epochs: int = 1) -> "Dataset":
+        """Samples for a training loop, in the split's order unless there is a seed. See docs/loader.md."""
+        return Dataset(self, split, seq_length, seed, epochs)
 
     def pair(self, name: str) -> Pair:
         """By its prefix within the build, such as "train"."""
@@ -228,6 +244,37 @@ class Build:
         if split not in self._origins:
             self._origins[split] = Origins(self.folder / origins_name(split))
         return self._origins[split]
+
+
+class Dataset(Windows):
+    """A map-style dataset, as PyTorch's `DataLoader` takes it, that can say where each sample came from."""
+
+    def __init__(self, build: Build, split: str, seq_length: int, seed: int | None, epochs: int) -> None:
+        super().__init__(build.folder, build.entries(split), build.manifest["dtype"], seq_length, seed, epochs)
+        self.build, self.split = build, split
+        # A missing or cut file must fail now, and not hours into the run.
+        for pair in self._pairs:
+            build.pair(pair["prefix"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.build, self.split, self.seq_length, self.seed, self.epochs)
+
+    def origins(self, sample: int) -> list[tuple[Span, Origin]]:
+        """The documents in a sample's `seq_length` + 1 tokens, numbered within the split."""
+        found, filled = [], 0
+        for number, cut in self._parts(self.offset(sample)):
+            part = self.build.pair(self._pairs[number]["prefix"]).window(cut.start, cut.stop - cut.start)
+            first = sum(pair["documents"] for pair in self._pairs[:number])
+            for span, origin in zip(part.spans, part.origins or (), strict=True):
+                found.append(
+                    (Span(first + span.document, span.offset, filled + span.start, filled + span.stop), origin)
+                )
+            filled += len(part.tokens)
+        return found
+
+    def text(self, sample: int) -> str:
+        """Of its `input_ids`."""
+        return decode(self.build.tokenizer, self[sample]["input_ids"])
 
 
 def _mapped_mask(path: Path, tokens: int) -> Integers:
