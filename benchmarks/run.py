@@ -10,6 +10,7 @@ import building
 import caps
 import cores
 import dropping
+import loading
 import pieces
 import reading
 import scale
@@ -29,6 +30,7 @@ GROUPS = {
     "caps": ("Caps", caps.caps),
     "decontaminate": ("Decontamination", dropping.decontaminating),
     "floor-decontaminate": ("The floor with `decontaminate`", dropping.floor),
+    "loader": ("The loader", loading.loader),
     "lookups": ("Lookups and start-up", scale.lookups),
     "files": ("Many files", scale.many_files),
     "documents": ("Many documents", scale.many_documents),

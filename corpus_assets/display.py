@@ -1,6 +1,7 @@
 """Numbers as people read them, and users' text made harmless."""
 
 import re
+import string
 
 # Control characters, bidirectional overrides, line separators and undecodable bytes of file names.
 _CONTROLS = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
@@ -15,6 +16,11 @@ _BEFORE_QUERY = re.compile(r"(?i)https?:/[^?#]*(?=[?#])|\.[a-z]{2,}(?=\?[\w%&])|
 def printable(text: str, *, keep_lines: bool = False) -> str:
     """Spells out the characters that a terminal would act on."""
     return (_IN_BLOCK if keep_lines else _IN_LINE).sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def without_markdown(text: str) -> str:
+    """Escapes every mark that Markdown might act on."""
+    return re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text)
 
 
 def redact(message: str) -> str:
