@@ -10,8 +10,16 @@ from corpus_assets.formats.exports.tokenization import Tokenization
 if TYPE_CHECKING:
     from corpus_assets.formats.exports.writer import ExportWriter
 
+# What a split is for, by its name.
+ROLES = {"train": "train", "valid": r"(val|valid|validation|dev)([_-].*)?", "test": r"test([_-].*)?"}
+
 
 class Export(ABC):
+    carries_masks = False
+    """Otherwise it is refused for conversations."""
+    packs = False
+    """Whether `pack` applies to it."""
+
     def dtype(self, tokenization: Tokenization) -> str:
         return narrowest_dtype(tokenization.vocab_size)
 

@@ -17,12 +17,13 @@ class Tokenization:
     eod_id: int | None
     bos_id: int | None
     markers: Markers
+    has_masks: bool = False
 
     @classmethod
-    def of(cls, tokens: Tokens) -> Self:
+    def of(cls, tokens: Tokens, *, has_masks: bool = False) -> Self:
         entry = tokens["tokenizer"]
         ids = entry["vocab_size"], entry["eod_id"], entry["bos_id"]
-        return cls(entry["name"], entry["revision"], entry["library"], *ids, Markers.of(tokens))
+        return cls(entry["name"], entry["revision"], entry["library"], *ids, Markers.of(tokens), has_masks)
 
     @property
     def ends_with_eod(self) -> bool:
