@@ -172,6 +172,12 @@ class TransformConfig(Section):
         return read_transform(self.function, self.columns, self.version, folder)
 
 
+class Pack(Section):
+    length: Count = Field(ge=2, le=1 << 22)
+    long: Literal["split", "truncate", "drop"] | None = None
+    """By default text is split, and a conversation is dropped."""
+
+
 class CorpusConfig(Section):
     tokenizer: TokenizerSetting | None = None
     eod: Literal["after", "before", "none"] = "after"
@@ -197,6 +203,9 @@ class CorpusConfig(Section):
     snapshot_every: Count = 1_000_000
     schedule: Text | None = None
     export: Annotated[tuple[Export, ...], OneOrMore, AfterValidator(lambda e: tuple(dict.fromkeys(e)))] = ()
+    pack: Annotated[
+        Pack | None, BeforeValidator(lambda p: p if p is None or isinstance(p, dict | Pack) else {"length": p})
+    ] = None
     splits: dict[Name, SplitConfig] = Field(min_length=1)
 
     @property
@@ -223,10 +232,12 @@ class CorpusConfig(Section):
                 yield ('the key "tokenizer" is missing. Add one, such as "tokenizer: gpt2".')
         elif not all(split.mix for split in self.splits.values()):
             yield ('in a mixture every split is a "mix". Put files and holdouts in the corpora it draws on.')
-        elif misplaced := self.model_fields_set - {"splits", "export", "schedule", "snapshot_every"}:
+        elif misplaced := self.model_fields_set - {"splits", "export", "pack", "schedule", "snapshot_every"}:
             yield (f"a mixture takes {quoted(sorted(misplaced))} from the corpora it draws on. Remove it.")
         if self.text and self.text_field != "text":
             yield '"text" takes the place of "text_field". Remove one of them.'
+        if self.pack and not any(EXPORTS[layout].packs for layout in self.export):
+            yield '"pack" shapes only the parquet export. Add parquet to "export", or remove "pack".'
         yield from self._wrong_references()
 
     def _wrong_references(self) -> Iterator[str]:

@@ -5,16 +5,17 @@ from typing import Any
 
 from corpus_assets.config import CorpusConfig
 from corpus_assets.errors import CorpusError
+from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.hashing import key_of
 from corpus_assets.pipeline.plan import recipe_of
 from corpus_assets.pipeline.project import Project
-from corpus_assets.pipeline.steps import COUNT, HISTOGRAM, MERGE, RAW_SHARD, TOKENIZE, split_steps
+from corpus_assets.pipeline.steps import COUNT, HISTOGRAM, MERGE, RAW_SHARD, TOKENIZE, export_step, split_steps
 from corpus_assets.shards.encoding import PrepareTokenizer
 from corpus_assets.sources.pins import NotPinned, Pins
 from corpus_assets.tokenization.locating import locate
 
 # Any other key of a corpus is taken to change its tokens, so a new one errs on the side of "unsynced".
-_AFTER_TOKENS = {"splits", "export", "snapshot_every", "on_bad_record", "drop"}
+_AFTER_TOKENS = {"splits", "export", "pack", "snapshot_every", "on_bad_record", "drop"}
 
 
 def code_versions(project: Project, name: str) -> dict[str, str]:
@@ -36,6 +37,9 @@ def code_versions(project: Project, name: str) -> dict[str, str]:
         MERGE.name: (tokens, selections),
         "dataset": (tokens, [*config.splits], recipes),
     }
+    for layout in config.export:
+        if config.pack and EXPORTS[layout].packs:
+            settings[export_step(layout).name] = (tokens, selections, recipes[name]["pack"])
     for step in split_steps(config):
         settings.setdefault(step.name, settings[MERGE.name])
     return {step: key_of(found)[:12] for step, found in settings.items()}

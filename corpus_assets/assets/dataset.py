@@ -17,6 +17,7 @@ from corpus_assets.formats.manifest import REPORT
 from corpus_assets.pipeline.publish import Dataset
 from corpus_assets.reports import tables
 from corpus_assets.reports.notes import describe_eod, unreached_caps
+from corpus_assets.reports.packing import packing_table
 from corpus_assets.reports.trainers import trainer_lines
 
 
@@ -87,6 +88,8 @@ def _report(built: Dataset, seconds: float) -> Report:
     }
     if shortfalls := unreached_caps(manifest):
         described["unreached caps"] = " ".join(shortfalls)
+    if packing := packing_table(manifest):
+        described["packs"] = metadata.table(packing)
     # The UI wraps a path and copies it at a click. Text it cuts off.
     described |= {caption: metadata.path(line) for caption, line in trainer_lines(manifest, plan.folder).items()}
     described |= {

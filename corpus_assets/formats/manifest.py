@@ -134,6 +134,21 @@ class ListReport(TypedDict):
     unmatched_examples: list[ListEntry]
 
 
+class Packing(TypedDict):
+    length: int
+    packs: int
+    fill: float
+    documents: int
+    tokens: int
+    documents_split: int
+    documents_cut: int
+    tokens_cut: int
+    documents_too_long: int
+    tokens_too_long: int
+    documents_untrained: int
+    tokens_untrained: int
+
+
 class Split(Lengths):
     rows_read: int | None
     dropped: dict[str, int]
@@ -142,6 +157,7 @@ class Split(Lengths):
     overlap: NotRequired[Overlap]
     contamination: NotRequired[list[Contamination]]
     mixture: NotRequired[list[Ingredient]]
+    packing: NotRequired[Packing]
 
 
 class BadRecord(TypedDict):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict
 
 from corpus_assets.checks.checks import PairFacts
 from corpus_assets.formats.exports import EXPORTS
-from corpus_assets.formats.manifest import ORIGINS, PAIR, PLOTS, Lengths, Overlap, origins_name, pair_name
+from corpus_assets.formats.manifest import ORIGINS, PAIR, PLOTS, Lengths, Overlap, Packing, origins_name, pair_name
 from corpus_assets.hashing import key_of
 from corpus_assets.splits.selection import Selection
 from corpus_assets.store.results import Result
@@ -112,6 +112,7 @@ class Pair(Stage[PairFacts]):
 class ExportFacts(TypedDict):
     documents: int
     tokens: int
+    packing: NotRequired[Packing]
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,9 @@ class Export(Stage[ExportFacts]):
     def key(self) -> str:
         selection = self.selection
         merged = key_of({pair.prefix: pair.key for pair in Pair.all_of(selection)}, Origins(selection).key)
-        return key_of(self.version, self.layout, selection.corpus, merged, selection.encoding.tokenizer_name)
+        pack = selection.config.pack
+        packing = [pack.length, pack.long] if pack and EXPORTS[self.layout].packs else []
+        return key_of(self.version, self.layout, selection.corpus, merged, selection.encoding.tokenizer_name, *packing)
 
     @property
     def inputs(self) -> list[Stage[Any]]:
@@ -139,7 +142,8 @@ class Export(Stage[ExportFacts]):
         from corpus_assets.outputs.export import write_export
 
         *pairs, origins = map(draft.inputs.of, self.inputs)
-        write_export(pool, self.layout, self.selection, pairs, origins, draft)
+        if packing := write_export(pool, self.layout, self.selection, pairs, origins, draft):
+            return {"documents": packing["documents"], "tokens": packing["tokens"], "packing": packing}
         return {"documents": self.selection.documents, "tokens": self.selection.tokens}
 
     def published(self, result: Result[Any]) -> dict[str, str]:

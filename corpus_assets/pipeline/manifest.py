@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from corpus_assets.formats.manifest import FORMAT_VERSION, PLOTS, Manifest, PairEntry, Source, Split
-from corpus_assets.outputs.stages import Histogram, Pair
+from corpus_assets.outputs.stages import Export, Histogram, Pair
 from corpus_assets.pipeline.plan import Plan
 from corpus_assets.shards.shard import TokenizedShard
 from corpus_assets.splits.selection import Selection
@@ -61,6 +61,9 @@ def _split(plan: Plan, selection: Selection, results: Results) -> Split:
     if drawn := selection.result.facts.get("mixture"):
         ingredients = zip(selection.options.mix, drawn, strict=True)
         split["mixture"] = [{"from": part.origin, "weight": part.weight, **amounts} for part, amounts in ingredients]
+    for layout in plan.config.export:
+        if packing := results.of(Export(selection, layout)).facts.get("packing"):
+            split["packing"] = packing
     return split
 
 

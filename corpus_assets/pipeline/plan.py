@@ -102,7 +102,7 @@ class Plan:
 
 def recipe_of(config: CorpusConfig) -> dict[str, Any]:
     """A corpus's config as a build records it. A new key's default is None, so that it changes no other build's ID."""
-    given = {"splits", "export", "snapshot_every"} if config.is_mixture else None
+    given = {"splits", "export", "pack", "snapshot_every"} if config.is_mixture else None
     recipe = config.model_dump(mode="json", by_alias=True, include=given, exclude=_OPERATIONAL, exclude_none=True)
     for name, split in config.splits.items():
         recipe["splits"][name] = written = split.model_dump(mode="json", by_alias=True, exclude_defaults=True)

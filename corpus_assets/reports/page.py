@@ -13,6 +13,7 @@ from corpus_assets.formats.manifest import PLOTS, Manifest, Source, Split
 from corpus_assets.reports import tables
 from corpus_assets.reports.funnel import funnel_table
 from corpus_assets.reports.notes import describe_eod, unreached_caps
+from corpus_assets.reports.packing import packing_losses, packing_table
 from corpus_assets.reports.plot_names import CONVERGENCE, HISTOGRAM, data_uri, snapshot_name
 from corpus_assets.reports.tables import Table, cell
 from corpus_assets.reports.trainers import trainer_lines
@@ -37,6 +38,8 @@ def render_page(manifest: Manifest, checks: Sequence[Any], engines: list[str], f
         totals=tables.splits_table(manifest),
         eod=describe_eod(manifest, draft),
         unreached_caps=unreached_caps(manifest),
+        packing=packing_table(manifest),
+        packing_losses=packing_losses(manifest),
         lines=trainer_lines(manifest, folder),
         checks=checks,
         engines=engines,

@@ -5,10 +5,10 @@ import shlex
 from pathlib import Path
 
 from corpus_assets.formats.exports import EXPORTS
+from corpus_assets.formats.exports.export import ROLES
 from corpus_assets.formats.exports.tokenization import Tokenization
 from corpus_assets.formats.manifest import Manifest
 
-_ROLES = {"train": "train", "valid": r"(val|valid|validation|dev)([_-].*)?", "test": r"test([_-].*)?"}
 # What nanoGPT takes the vocabulary to be when there is no meta.pkl.
 _NANOGPT_VOCABULARY = 50_304
 
@@ -22,7 +22,7 @@ def trainer_lines(manifest: Manifest, folder: Path) -> dict[str, str]:
         weighted = [str(word) for pair in pairs for word in (pair["tokens"], folder / pair["prefix"])]
         return shlex.join(weighted if len(pairs) > 1 else weighted[1:])
 
-    roles = {role: names for role, regex in _ROLES.items() if (names := [n for n in splits if re.fullmatch(regex, n)])}
+    roles = {role: names for role, regex in ROLES.items() if (names := [n for n in splits if re.fullmatch(regex, n)])}
     lines = {}
     # Without validation data Megatron-LM crashes at its first evaluation, unless --eval-iters is 0.
     if "train" in roles and "valid" in roles:
@@ -35,7 +35,8 @@ def trainer_lines(manifest: Manifest, folder: Path) -> dict[str, str]:
         caption = "nanoGPT" if size <= _NANOGPT_VOCABULARY else f"nanoGPT, with its vocab_size raised to {size:,}"
         lines[caption] = f"python train.py {shlex.quote(f'--dataset={folder}')}"
     for layout in manifest["recipe"]["export"]:
-        for name in splits:
-            found = EXPORTS[layout].lines(Tokenization.of(manifest), folder / layout, manifest["corpus"], name)
+        for name, split in splits.items():
+            tokenization = Tokenization.of(manifest, has_masks="trained_tokens" in split["pairs"][0])
+            found = EXPORTS[layout].lines(tokenization, folder / layout, manifest["corpus"], name)
             lines |= {f"{trainer} ({name})": line for trainer, line in found.items()}
     return lines
