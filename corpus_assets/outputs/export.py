@@ -1,20 +1,24 @@
 """Writes one split in another trainer's layout."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import xxhash
 
 from corpus_assets.arrays import Array
 from corpus_assets.bulk_io import read_range
-from corpus_assets.errors import DamagedResult
+from corpus_assets.config import Pack
+from corpus_assets.errors import CorpusError, DamagedResult, Key
 from corpus_assets.formats.exports import EXPORTS
-from corpus_assets.formats.exports.writer import Copy, Exported, ExportWriter
-from corpus_assets.formats.manifest import ORIGINS, PAIR
+from corpus_assets.formats.exports.exported import Exported
+from corpus_assets.formats.exports.parquet_files import ParquetFile
+from corpus_assets.formats.exports.writer import Copy, ExportWriter
+from corpus_assets.formats.manifest import ORIGINS, PAIR, Packing
 from corpus_assets.formats.megatron import read_index
 from corpus_assets.hashing import labelled
+from corpus_assets.splits.scratch import open_scratch
 from corpus_assets.splits.selection import Selection
 from corpus_assets.store.results import Result
 from corpus_assets.store.stage import Draft, check_reused
@@ -23,17 +27,21 @@ from corpus_assets.workers.pool import Pool
 
 def write_export(
     pool: Pool, layout: str, selection: Selection, pairs: list[Result[Any]], origins: Result[Any], draft: Draft
-) -> None:
-    check_reused(pool, [(pair, f"{PAIR}.idx") for pair in pairs])
+) -> Packing | None:
+    export = EXPORTS[layout]
+    pack = selection.config.pack if export.packs else None
+    check_reused(pool, [(pair, name) for pair in pairs for name in pair.files if name != f"{PAIR}.bin"])
     source = Exported(
         selection.corpus,
         selection.split,
         [read_index(pair.folder / PAIR) for pair in pairs],
-        [pair.files[f"{PAIR}.bin"][1] for pair in pairs],
+        [{name: hash for name, (_, hash) in pair.files.items()} for pair in pairs],
         origins.checked(ORIGINS),
         selection.encoding.tokenization,
+        sorted({shard.corpus for shard in selection.shards if shard.has_masks}),
+        pack.length if pack else None,
+        pack.long if pack else None,
     )
-    export = EXPORTS[layout]
     writer = ExportWriter(source, draft.folder, export.dtype(source.tokenization))
     export.place_tokens(writer)
     starting_in = defaultdict(list)
@@ -43,6 +51,35 @@ def write_export(
     copied, _ = pool.side_by_side([lambda: pool.run(_copy_and_check, calls), lambda: export.write_indexes(writer)])
     for hashes in (writer.linked, *(copied or ())):
         draft.hashes |= {str(path.relative_to(draft.folder)): hash for path, hash in hashes.items()}
+    counts = _write_tables(pool, selection, writer.tables, draft)
+    return _packing(selection, pack, counts) if pack else None
+
+
+def _write_tables(pool: Pool, selection: Selection, tables: list[ParquetFile], draft: Draft) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    if tables:
+        pool.fit(selection.tokens * selection.encoding.width)
+        with open_scratch(pool, selection.store) as scratch:
+            written = scratch.each(ParquetFile.write, [(table,) for table in tables])
+            for table, (hash, counts) in zip(tables, written, strict=True):
+                totals.update(counts)
+                if hash:
+                    draft.hashes[str(table.target.relative_to(draft.folder))] = hash
+    return totals
+
+
+def _packing(selection: Selection, pack: Pack, counts: Counter[str]) -> Packing:
+    if not counts["packs"]:
+        raise CorpusError(
+            f"corpora.{selection.corpus}.splits.{selection.split}: nothing is left to train on in packs of "
+            f"{pack.length:,} tokens. Raise ",
+            Key("pack"),
+            ", or give it ",
+            Key("long", "split"),
+            ".",
+        )
+    fill = counts["tokens"] / (counts["packs"] * pack.length)
+    return cast(Packing, {"length": pack.length, "packs": counts["packs"], "fill": fill, **counts})
 
 
 def _copy_and_check(pool: Pool, pair: Result[Any], copies: list[Copy]) -> dict[Path, str]:

@@ -1,5 +1,5 @@
-"""datatrove and nanotron: `.ds` is bare tokens, `.ds.index` each document's end in tokens as uint64, and
-`.ds.metadata` three lines."""
+"""datatrove and nanotron: `.ds` is bare tokens, `.ds.index` each document's end in tokens as uint64,
+`.ds.metadata` three lines, and `.ds.loss` a byte per token, 1 where the loss counts."""
 
 import json
 from pathlib import Path
@@ -16,12 +16,15 @@ _HUB_NAMES = {"r50k_base": "gpt2"}
 
 
 class Datatrove(Export):
+    carries_masks = True
+
     def version(self, tokenization: Tokenization) -> int:
         return 2 if tokenization.name in _HUB_NAMES else 1
 
     def place_tokens(self, writer: "ExportWriter") -> None:
         for number in range(len(writer.source.pairs)):
             writer.place_bare(number, f"{number:03}_{writer.source.split}.ds")
+            writer.place_mask(number, f"{number:03}_{writer.source.split}.ds.loss")
 
     def write_indexes(self, writer: "ExportWriter") -> None:
         name = writer.source.tokenization.name
@@ -33,7 +36,13 @@ class Datatrove(Export):
 
     def lines(self, tokenization: Tokenization, folder: Path, corpus: str, split: str) -> dict[str, str]:
         path, width = str(folder / split), 2 if self.dtype(tokenization) == "uint16" else 4
-        return {"datatrove": f"data_folder={path!r}, token_size={width}"} | _nanotron_line(tokenization, path, width)
+        line = f"data_folder={path!r}, token_size={width}"
+        if tokenization.has_masks:
+            return {
+                "datatrove, whose loader does not apply the masks in .ds.loss": line,
+                "Not for nanotron": "it would train on the prompts too. Use the parquet or the olmo export.",
+            }
+        return {"datatrove": line} | _nanotron_line(tokenization, path, width)
 
 
 def _nanotron_line(tokenization: Tokenization, path: str, width: int) -> dict[str, str]:

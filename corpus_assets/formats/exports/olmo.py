@@ -1,7 +1,7 @@
 """OLMo-core: `.npy` is bare tokens, with no NumPy header. `.csv.gz` has start, end, id, file, and line from 1.
 
 For local files it ignores the `.csv.gz`. It cuts after each EOS, or, if its TokenizerConfig has a BOS, only where a
-BOS follows.
+BOS follows. A label mask is a bare `.npy` too, with a byte per token.
 """
 
 import gzip
@@ -23,7 +23,12 @@ _PRESET_HAS_BOS: dict[tuple[int, int | None], bool] = {
 
 
 class Olmo(Export):
+    carries_masks = True
+
     def refusal(self, tokenization: Tokenization) -> str | None:
+        if tokenization.has_masks:
+            # The EOS may end every turn, so no marker would help. The printed line takes bounds from the `.csv.gz`.
+            return "needs an EOS to pad with. Set eod_token." if tokenization.eod_id is None else None
         # Without a preset there is TokenizerConfig.from_hf, which takes a Hub repo's BOS.
         has_hub_bos = tokenization.revision is not None and tokenization.bos_id is not None
         needs_bos = _PRESET_HAS_BOS.get((tokenization.vocab_size, tokenization.eod_id), has_hub_bos)
@@ -40,6 +45,8 @@ class Olmo(Export):
     def place_tokens(self, writer: "ExportWriter") -> None:
         for number in range(len(writer.source.pairs)):
             writer.place_bare(number, f"part-{number:03}-00000.npy")
+            # In a folder of their own, so that no `*.npy` takes them for tokens.
+            writer.place_mask(number, f"masks/mask-{number:03}-00000.npy")
 
     def write_indexes(self, writer: "ExportWriter") -> None:
         import numpy as np
@@ -70,8 +77,13 @@ class Olmo(Export):
         ids = f"eos_token_id={tokenization.eod_id}, pad_token_id={tokenization.eod_id}"
         if tokenization.markers.before:
             ids += f", bos_token_id={tokenization.markers.before[0]}"
-        return {
-            "OLMo-core": f"paths=[{str(folder / split / '*.npy')!r}], expand_glob=True, "
-            f"dtype={self.dtype(tokenization)!r}, "
+        line = (
+            f"paths=[{str(folder / split / '*.npy')!r}], expand_glob=True, dtype={self.dtype(tokenization)!r}, "
             f"tokenizer=TokenizerConfig(vocab_size={tokenization.vocab_size}, {ids})"
-        }
+        )
+        if tokenization.has_masks:
+            line += f", label_mask_paths=[{str(folder / split / 'masks/*.npy')!r}]"
+        # In a mixture of both, a split without masks may lack the markers too.
+        if tokenization.has_masks or self.refusal(tokenization):
+            return {"OLMo-core's NumpyPackedFSLDatasetConfig": f"{line}, use_array_if_local=False"}
+        return {"OLMo-core": line}

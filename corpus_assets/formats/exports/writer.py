@@ -1,6 +1,6 @@
 """Puts the tokens of a split's Megatron pairs into an export's files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,20 +9,9 @@ import numpy as np
 from corpus_assets.arrays import Array
 from corpus_assets.bulk_io import BulkWriter, read_ahead, read_range
 from corpus_assets.disk import link
-from corpus_assets.formats.exports.tokenization import Tokenization
-from corpus_assets.formats.megatron import Index
-
-
-@dataclass(frozen=True)
-class Exported:
-    """A split, as an export needs it."""
-
-    corpus: str
-    split: str
-    pairs: Sequence[Index]
-    pair_hashes: Sequence[str]
-    documents: Path
-    tokenization: Tokenization
+from corpus_assets.formats.exports.exported import Exported
+from corpus_assets.formats.exports.parquet_files import ParquetFile, parquet_files
+from corpus_assets.formats.megatron import Index, mask_path
 
 
 @dataclass(frozen=True)
@@ -49,13 +38,14 @@ class Copy:
 
 
 class ExportWriter:
-    """Links what it can, and leaves `copies` for the caller to run."""
+    """Links what it can, and leaves `copies` and `tables` for the caller to run."""
 
     def __init__(self, source: Exported, folder: Path, dtype: str) -> None:
         self.source, self._folder, self._dtype = source, folder, dtype
         self.width = np.dtype(dtype).itemsize
         self.bare: dict[Path, Index] = {}
         self.copies: list[Copy] = []
+        self.tables: list[ParquetFile] = []
         self.linked: dict[Path, str] = {}
 
     def copy(self, name: str, header: bytes, first_pair: int, ranges: list[tuple[Index, int, int]]) -> None:
@@ -67,10 +57,23 @@ class ExportWriter:
         target.parent.mkdir(exist_ok=True)
         self.bare[target] = pair
         if pair.width == self.width:
-            link(pair.tokens.path, target)
-            self.linked[target] = self.source.pair_hashes[number]
+            self._link(number, pair.tokens.path, target)
         else:
             self.copies.append(Copy(target, b"", number, [(pair, 0, pair.tokens.count)], self._dtype))
+
+    def place_mask(self, number: int, name: str) -> None:
+        """One pair's mask, if the split has any. A byte per token is what the other formats have too."""
+        if self.source.chat_corpora:
+            target = self._folder / self.source.split / name
+            target.parent.mkdir(exist_ok=True)
+            self._link(number, mask_path(self.source.pairs[number].prefix), target)
+
+    def place_tables(self) -> None:
+        self.tables = parquet_files(self.source, self._folder / self.source.split)
+
+    def _link(self, number: int, path: Path, target: Path) -> None:
+        link(path, target)
+        self.linked[target] = self.source.pair_hashes[number][path.name]
 
     @staticmethod
     def document_ranges(pair: Index) -> Iterator[tuple[Array, Array]]:
