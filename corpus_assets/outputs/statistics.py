@@ -30,7 +30,7 @@ def describe_split(pool: Pool, selection: Selection, folder: Path) -> Lengths:
                 counts += part
                 if counts.documents in points:
                     snapshots.append(counts)
-    next(pool.spread(_draw, [(f"{selection.corpus}/{selection.split}", counts, snapshots, folder)]))
+    pool.apart(_draw, f"{selection.corpus}/{selection.split}", counts, snapshots, folder)
     facts = totals.facts()
     return {
         **facts,

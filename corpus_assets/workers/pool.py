@@ -178,6 +178,11 @@ class Pool:
         else:
             yield from self.run(job, calls)
 
+    def apart(self, job: Callable[..., R], *arguments: Any) -> R:
+        """Runs one such job, and waits for it."""
+        [result] = self.spread(job, [arguments])
+        return result
+
     def in_order(self, job: Callable[..., R], calls: Iterable[tuple[Any, ...]]) -> Iterator[R]:
         """For jobs that mostly wait for the disk, and hold their data until its turn comes. They take no core."""
         pending: deque[Future[R]] = deque()
