@@ -1,6 +1,7 @@
 """Times every feature through every interface, and prints the figures beside their targets."""
 
 import argparse
+import compileall
 import dataclasses
 import json
 import os
@@ -17,6 +18,8 @@ import scale
 import shaping
 from measuring import Row, remove
 from setting import Setting
+
+import corpus_assets
 
 GROUPS = {
     "peers": ("Against other tools", building.peers),
@@ -60,6 +63,8 @@ def main() -> None:
     os.environ.update(DAGSTER_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
     for name in ("DAGSTER_HOME", "CORPUS_ASSETS_CONFIG", "CORPUS_ASSETS_CLUSTER"):
         os.environ.pop(name, None)
+    # pip does this for every other package, but not for an editable install.
+    compileall.compile_dir(corpus_assets.__path__[0], quiet=1)
     rows: list[Row] = []
     for name in (name for name in arguments.only if ceiling or not name.startswith("floor")):
         remove(scratch := work / "scratch")
