@@ -1,11 +1,13 @@
 """Large machines, as far as a small one can tell: the least time that a command could take on any number of cores."""
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import psutil
 from building import bare_case
@@ -39,7 +41,8 @@ def _floor(setting: Setting, words: list[Any]) -> Floor:
 
 
 def _with_workers(words: list[Any], files: Path, workers: int, settings: dict[str, Any]) -> list[Any]:
-    remove("data", "p_text_document.bin")
+    remove("data", "home", "p_text_document.bin")
+    Path("home").mkdir()
     configure(files, **settings)
     Path("corpora.yaml").write_text(json.dumps(json.loads(Path("corpora.yaml").read_text()) | {"workers": workers}))
     return [*words, "--workers", workers] if words[1] in ("count", "preprocess") else words
@@ -82,6 +85,8 @@ def interfaces(setting: Setting) -> Iterator[Row]:
     count = ["corpus-assets", "count", files, "--tokenizer", "gpt2"]
     preprocess = ["corpus-assets", "preprocess", "--input", files, "--tokenizer", "gpt2", "--output-prefix", "p"]
     yield _compare(setting, "`dagster asset materialize`", materialize(), files, 16)
+    with patch.dict(os.environ, DAGSTER_HOME=str(Path("home").absolute())):
+        yield _compare(setting, "The same, recorded in `DAGSTER_HOME`", materialize(), files, 16)
     yield _compare(setting, "`count`", count, files, 16)
     yield _compare(setting, "`preprocess`", preprocess, files, 16)
 

@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -61,6 +62,14 @@ def _unfinished(instance: dg.DagsterInstance, key: dg.AssetKey) -> set[str]:
     return {*storage.get_latest_asset_partition_materialization_attempts_without_materializations(key)}
 
 
+def _is_thrown_away(context: dg.AssetExecutionContext) -> bool:
+    """Without $DAGSTER_HOME the command line deletes its instance on exit. On many cores, filling it takes longest."""
+    instance = context.instance
+    is_temporary = not instance.is_ephemeral and Path(instance.root_directory).name.startswith(".tmp_dagster_home")
+    # `dagster dev` has such an instance too, but launches its runs from a code server.
+    return is_temporary and context.run.remote_job_origin is None
+
+
 def _version_tags(report: Report) -> dict[str, str]:
     return {_DATA_VERSION: report.version, "dagster/data_version_is_user_provided": "true"}
 
@@ -111,6 +120,7 @@ class Ledger:
     def __init__(self, context: dg.AssetExecutionContext, builder: Builder, graph: Graph, step: str) -> None:
         self.builder, self.graph = builder, graph
         self._context, self._step = context, step
+        self._is_kept = not _is_thrown_away(context)
         self._visited: set[Node] = set()
         self._busy = threading.Lock()
         self._graph = cache(lambda corpus: Graph(graph.project, corpus, graph.options))
@@ -199,7 +209,7 @@ class Ledger:
                 known = (files or {}).get((corpus, node.partition))
                 report = reporting.report(self.builder, graph.steps[step], node, known)
                 tags = _version_tags(report) | provenance
-                if not self._is_fresh(graph, node, tags, parents[node]):
+                if self._is_kept and not self._is_fresh(graph, node, tags, parents[node]):
                     self._context.log_event(
                         dg.AssetMaterialization(
                             graph.key(step), partition=node.partition, metadata=report.metadata, tags=tags

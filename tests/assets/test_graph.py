@@ -215,3 +215,11 @@ def test_stores_from_matrix_jobs_combine_by_copying(corpus):
     written = tokens.stat().st_mtime_ns
     assert "reading" not in corpus.materialize("c/dataset")
     assert (corpus.texts(), tokens.stat().st_mtime_ns) == (["aaa", "bbb"], written)
+
+
+@pytest.mark.slow
+def test_the_command_line_records_ancestors_only_where_they_are_kept(corpus, monkeypatch, tmp_path):
+    assert "Materialized value c tokenized_shard" not in corpus.materialize("c/dataset")
+    (tmp_path / "home").mkdir()
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / "home"))
+    assert "Materialized value c tokenized_shard" in corpus.materialize("c/dataset")
