@@ -12,6 +12,7 @@ import caps
 import cores
 import dropping
 import loading
+import packing
 import pieces
 import reading
 import scale
@@ -33,6 +34,7 @@ GROUPS = {
     "caps": ("Caps", caps.caps),
     "decontaminate": ("Decontamination", dropping.decontaminating),
     "floor-decontaminate": ("The floor with `decontaminate`", dropping.floor),
+    "packing": ("Packing", packing.packing),
     "loader": ("The loader", loading.loader),
     "lookups": ("Lookups and start-up", scale.lookups),
     "files": ("Many files", scale.many_files),
@@ -52,7 +54,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a scratch folder with 50 GB free; results go there too")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=[*GROUPS])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--datatrove-python", type=Path, help="the Python of an environment with datatrove")
+    parser.add_argument("--datatrove-python", type=Path, help="the Python of an environment with datatrove and TRL")
     parser.add_argument("--ceiling", type=Path, help="for the floors: a script that samples a command's CPU time")
     arguments = parser.parse_args()
     work, python = arguments.work.absolute(), arguments.datatrove_python
