@@ -1,4 +1,4 @@
-"""TRL's packer on documents in memory. Prints the seconds of its best run, and its packs. PARQUET_FOLDER LENGTH CORES"""
+"""TRL's packer on documents in memory. Prints its best seconds, and its packs. PARQUET_FOLDER LENGTH CORES"""
 
 import sys
 import time
