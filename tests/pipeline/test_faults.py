@@ -228,7 +228,7 @@ def test_a_split_of_one_whole_shard_is_stored_once_and_mended_from_its_source(sp
     assert (space.texts(), space.published()) == (texts, expected)
 
 
-@pytest.mark.parametrize("layout", ["llmc", "datatrove"])
+@pytest.mark.parametrize("layout", ["llmc", "datatrove", "parquet"])
 @pytest.mark.parametrize("damaged", [0, 1, 2])
 def test_no_damaged_pair_reaches_an_export(space, layout, damaged):
     space.write("in/a.jsonl", ["abcd", "efgh", "ijkl"])

@@ -116,7 +116,7 @@ def test_a_cluster_builds_the_same_bytes_and_downloads_for_itself(space, cluster
     }
     splits, options = (
         {"train": train, "val": {"holdout": {"from": "train", "fraction": 0.1}}},
-        {"tokenizer": "gpt2", "export": "llmc"},
+        {"tokenizer": "gpt2", "export": ["llmc", "parquet"], "pack": 64},
     )
     expected = alone(space, splits, **options)
     space.environment = {"CORPUS_ASSETS_CLUSTER": cluster.address}
