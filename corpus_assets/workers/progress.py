@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from typing import Literal
 
-Stage = Literal["download", "tokenize", "merge", "upload"]
+Stage = Literal["download", "tokenize", "merge", "upload", "search", "compare"]
 
 
 class Progress:
