@@ -26,6 +26,14 @@ def positive(text: str) -> int:
     return whole(text)
 
 
+def utf8(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ArgumentTypeError("this is not valid UTF-8") from None
+    return text
+
+
 def local_path(text: str) -> Path:
     if scheme_of(text):
         raise ArgumentTypeError("this must be a local path, not a URL")

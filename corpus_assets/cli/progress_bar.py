@@ -30,6 +30,8 @@ class _Bars(Progress):
             console=Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True),
             refresh_per_second=4,
             transient=True,
+            # rich would send it all to standard error, also what is meant for a file or a pipe.
+            redirect_stdout=sys.stdout.isatty(),
         )
         self._tasks: dict[Stage, progress.TaskID] = {}
         self._adding = threading.Lock()
