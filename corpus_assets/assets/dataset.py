@@ -2,23 +2,34 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final
 
 import dagster as dg
 
 from corpus_assets.assets import metadata
 from corpus_assets.assets.graph import Graph
+from corpus_assets.assets.recording import latest_version
 from corpus_assets.assets.reporting import Report
 from corpus_assets.assets.running import running
 from corpus_assets.assets.sources import unchanged, verdict
 from corpus_assets.checks.checks import ADVISORY, DESCRIPTIONS, Check, FailedChecks, read_record
 from corpus_assets.display import printable
+from corpus_assets.errors import CorpusError, explained
 from corpus_assets.formats.manifest import REPORT
 from corpus_assets.pipeline.publish import Dataset
 from corpus_assets.reports import tables
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.packing import packing_table
 from corpus_assets.reports.trainers import trainer_lines
+from corpus_assets.workers.progress import Progress
+
+if TYPE_CHECKING:
+    from corpus_assets.samples.inspection.comparison import Difference
+
+# The comparison with the build before may be expected to take this long, or this share of the build's time if more.
+DIFF_SECONDS, DIFF_SHARE = 5, 0.2
+_KINDS: Final = ("added", "removed", "kept")
 
 
 def dataset(graph: Graph) -> dg.AssetsDefinition:
@@ -44,6 +55,8 @@ def dataset(graph: Graph) -> dg.AssetsDefinition:
             if not context.selected_asset_keys:
                 yield from _results(context, read_record(ledger.graph.project.latest(graph.corpus)).checks)
                 return
+            latest = ledger.graph.project.latest(graph.corpus)
+            earlier = [latest.resolve().name if latest.is_symlink() else None, _last_recorded(context, key)]
             try:
                 built = ledger.builder.dataset(graph.corpus)
             except FailedChecks as failure:
@@ -52,10 +65,20 @@ def dataset(graph: Graph) -> dg.AssetsDefinition:
             ledger.observe_sources(unchanged(built.plan.id))
             context.log_event(verdict(graph, None))
             report, checks = _report(built, time.monotonic() - started), _results(context, built.checks)
+            # If the build was made outside Dagster, `latest` is already the new one.
+            if previous := next((id for id in earlier if id not in (None, built.plan.id)), None):
+                seconds = max(DIFF_SECONDS, DIFF_SHARE * (time.monotonic() - started))
+                compared = against_previous(built.plan.folder, previous, seconds, ledger.builder.pool.progress)
+                report = Report(report.version, report.metadata | compared)
             result = ledger.result(report, ledger.splits, check_results=checks, value=built)
         yield result
 
     return _asset
+
+
+def _last_recorded(context: dg.AssetExecutionContext, key: dg.AssetKey) -> str | None:
+    storage_id, version = latest_version(context.instance, key)
+    return None if storage_id is None else version
 
 
 def _condition(graph: Graph) -> dg.AutomationCondition[Any] | None:
@@ -96,6 +119,39 @@ def _report(built: Dataset, seconds: float) -> Report:
         f"mixture, {name}": metadata.table(tables.mixture_table(s)) for name, s in splits.items() if "mixture" in s
     }
     return Report(plan.id, described)
+
+
+def against_previous(folder: Path, previous: str, seconds: float, progress: Progress) -> metadata.Metadata:
+    """Counts, and no text of any document, since the event log may live elsewhere."""
+    # It imports NumPy, which an unchanged rerun does without.
+    from corpus_assets.samples import diff, open_build
+    from corpus_assets.samples.inspection.comparison import affordable_way, changed_files
+
+    described: metadata.Metadata = {"previous build": metadata.path(folder.with_name(previous))}
+    try:
+        old, new = open_build(folder.with_name(previous)), open_build(folder)
+        described |= {f"files {kind}": len(names) for kind, names in changed_files(old.manifest, new.manifest).items()}
+        if by := affordable_way(old, new, seconds):
+            return described | _counts(diff(old, new, by=by, examples=0, progress=progress))
+        why = "it would take long. `corpus-assets diff` does it."
+    # The new build is published, and nothing about an older one may fail its run.
+    except Exception as error:
+        why = explained(error) if isinstance(error, CorpusError | OSError) else f"the build {previous} is damaged."
+    return described | {"compared": printable(f"Documents were not compared: {why}")}
+
+
+def _counts(found: "Difference") -> metadata.Metadata:
+    splits = found["splits"]
+    orders = {True: "the same", False: "another", None: ""}
+    rows = [
+        [tables.cell(name), orders[split["same_order"]], *(f"{split[kind]:,}" for kind in _KINDS)]
+        for name, split in splits.items()
+    ]
+    counts: metadata.Metadata = {f"documents {kind}": sum(split[kind] for split in splits.values()) for kind in _KINDS}
+    if masks := [split["mask_changed"] for split in splits.values() if "mask_changed" in split]:
+        counts["masks changed"] = sum(masks)
+    table = tables.Table(["Split", "Order", *map(str.title, _KINDS)], rows)
+    return counts | {"changes by split": metadata.table(table), "compared": found["compared"]}
 
 
 def _results(context: dg.AssetExecutionContext, checks: Iterable[Check]) -> list[dg.AssetCheckResult]:
