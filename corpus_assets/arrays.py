@@ -57,10 +57,13 @@ def binary_scalar(value: bytes) -> pa.Scalar:
     return as_binary(np.frombuffer(value, np.uint8), np.array([0, len(value)]))[0]
 
 
+def binaries(values: list[bytes]) -> pa.LargeBinaryArray:
+    offsets = offsets_of(np.fromiter(map(len, values), np.int64, len(values)))
+    return as_binary(np.frombuffer(b"".join(values), np.uint8), offsets)
+
+
 def strings(texts: list[str]) -> pa.StringArray:
-    encoded = [text.encode() for text in texts]
-    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-    return as_binary(np.frombuffer(b"".join(encoded), np.uint8), offsets).cast(pa.string())
+    return binaries([text.encode() for text in texts]).cast(pa.string())
 
 
 def repeated(text: str, count: int) -> pa.StringArray:

@@ -23,6 +23,8 @@ class Amounts(TypedDict):
     documents: int
     tokens: int
     text_bytes: int
+    trained_tokens: NotRequired[int]
+    """Only where there are masks."""
 
 
 class Totals(Amounts):
@@ -178,6 +180,8 @@ class Source(Amounts):
     bad_records: list[BadRecord]
     transform: NotRequired[str]
     """The key of its code and settings."""
+    markers: NotRequired["MarkerIds"]
+    """Where they are not the build's, as in a mixture of conversations and plain text."""
 
 
 class Output(TypedDict):
@@ -196,10 +200,23 @@ class TokenizerEntry(TypedDict):
     bos_id: int | None
 
 
+MarkerIds = dict[Literal["before", "after"], list[int]]
+
+
 class Tokens(TypedDict):
     tokenizer: TokenizerEntry
     dtype: str
-    markers: dict[Literal["before", "after"], list[int]]
+    markers: MarkerIds
+
+
+class ChatEntry(TypedDict):
+    fields: dict[str, str]
+    """The row's field for each part of a conversation."""
+    train_on: str
+    date: str
+    variables: dict[str, Any]
+    templates: dict[str, str]
+    """The text of "default", and perhaps of "tool_use"."""
 
 
 class Heading(Tokens):
@@ -215,14 +232,24 @@ class Manifest(Heading):
     outputs: dict[str, Output]
     sources: list[Source]
     drop: NotRequired[ListReport]
+    chats: NotRequired[dict[str, ChatEntry]]
+    """For each corpus of conversations."""
 
 
 def summed(parts: Collection[Amounts]) -> Amounts:
-    return {
+    amounts: Amounts = {
         "documents": sum(part["documents"] for part in parts),
         "tokens": sum(part["tokens"] for part in parts),
         "text_bytes": sum(part["text_bytes"] for part in parts),
     }
+    if any("trained_tokens" in part for part in parts):
+        amounts["trained_tokens"] = sum(map(trained_tokens, parts))
+    return amounts
+
+
+def trained_tokens(amounts: Amounts) -> int:
+    """Without masks, all are."""
+    return amounts.get("trained_tokens", amounts["tokens"])
 
 
 def origins_name(split: str) -> str:

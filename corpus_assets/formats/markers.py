@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from corpus_assets.formats.manifest import Tokens
+from corpus_assets.formats.manifest import MarkerIds, Tokens
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,10 @@ class Markers:
     @classmethod
     def of(cls, tokens: Tokens) -> "Markers":
         return cls(tuple(tokens["markers"]["before"]), tuple(tokens["markers"]["after"]))
+
+    @property
+    def entry(self) -> MarkerIds:
+        return {"before": [*self.before], "after": [*self.after]}
 
     @property
     def count(self) -> int:

@@ -5,7 +5,7 @@ from corpus_assets.reports.tables import Table, dropped_table
 
 # As they apply. A reason that is not here comes before the cap.
 _ORDER = (
-    *("bad_record", "filtered", "absent", "null", "transformed_away", "empty", "no_tokens"),
+    *("bad_record", "filtered", "absent", "null", "transformed_away", "empty", "no_tokens", "nothing_to_train"),
     *("listed", "too_short", "too_long", "holdout", "excluded", "contaminated", "duplicate"),
 )
 
