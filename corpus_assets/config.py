@@ -1,5 +1,6 @@
 """The schema of `corpora.yaml`."""
 
+import datetime
 import fnmatch
 import graphlib
 import os
@@ -178,6 +179,41 @@ class Pack(Section):
     """By default text is split, and a conversation is dropped."""
 
 
+class ChatConfig(Section):
+    field: Text | None = None
+    prompt: Text | None = None
+    completion: Text | None = None
+    system: Text | None = None
+    tools: Text = "tools"
+    template: Text | None = None
+    train_on: Literal["assistant", "last", "all"] = "assistant"
+    date: datetime.date = datetime.date(2024, 7, 26)
+    variables: dict[str, pydantic.JsonValue] | None = None
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The row's field for each part of a conversation."""
+        fields = {
+            "messages": None if self.prompt or self.completion else self.field or "messages",
+            "prompt": self.prompt or "prompt",
+            "completion": self.completion or "completion",
+            "system": self.system,
+            "tools": self.tools,
+            "variables": "chat_template_kwargs",
+        }
+        return {part: field for part, field in fields.items() if field}
+
+    def mistakes(self) -> Iterator[str]:
+        if self.field and (self.prompt or self.completion):
+            yield '"prompt" and "completion" take the place of "field". Remove one or the other.'
+
+
+def _as_chat(value: Any) -> Any:
+    if isinstance(value, bool):
+        return {} if value else None
+    return {"field": value} if isinstance(value, str) else value
+
+
 class CorpusConfig(Section):
     tokenizer: TokenizerSetting | None = None
     eod: Literal["after", "before", "none"] = "after"
@@ -185,6 +221,8 @@ class CorpusConfig(Section):
     bos: bool = False
     bos_token: Token | None = None
     add_special_tokens: bool | None = None
+    parse_special_tokens: bool | None = None
+    chat: Annotated[ChatConfig | None, BeforeValidator(_as_chat)] = None
     text_field: Text = "text"
     id_field: Text = "id"
     source_field: Text = "source"
@@ -207,6 +245,11 @@ class CorpusConfig(Section):
         Pack | None, BeforeValidator(lambda p: p if p is None or isinstance(p, dict | Pack) else {"length": p})
     ] = None
     splits: dict[Name, SplitConfig] = Field(min_length=1)
+
+    def model_post_init(self, _context: Any) -> None:
+        # A chat template writes its own markers.
+        if self.chat and "eod" not in self.model_fields_set:
+            vars(self)["eod"] = "none"
 
     @property
     def is_mixture(self) -> bool:
@@ -238,6 +281,8 @@ class CorpusConfig(Section):
             yield '"text" takes the place of "text_field". Remove one of them.'
         if self.pack and not any(EXPORTS[layout].packs for layout in self.export):
             yield '"pack" shapes only the parquet export. Add parquet to "export", or remove "pack".'
+        if self.chat and (self.text or self.transform or self.text_field != "text"):
+            yield '"chat" takes the place of "text_field", "text" and "transform". Remove one or the other.'
         yield from self._wrong_references()
 
     def _wrong_references(self) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import CHECKS, FORMAT_VERSION, as_json
@@ -12,6 +12,7 @@ DESCRIPTIONS = {
     "index": "Each index is consistent, and matches the size of its .bin.",
     "vocabulary": "Every id is within the vocabulary.",
     "markers": "Each document has its markers, once, in their places.",
+    "masks": "Each mask has a 0 or 1 for every token, and each conversation something to train on.",
     "counts": "The manifest's counts add up, and match the files.",
     "hashes": "Each file has the hash that the manifest gives.",
     "sources": "Sampled documents, encoded again from their source files, give the same ids.",
@@ -72,6 +73,7 @@ class PairFacts(TypedDict):
     tokens: int
     truncated: list[int]
     scan: Findings
+    trained_tokens: NotRequired[int]
 
 
 class FailedChecks(CorpusError):

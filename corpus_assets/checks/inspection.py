@@ -10,7 +10,7 @@ from corpus_assets.arrays import Array, spans
 from corpus_assets.bulk_io import BLOCK_BYTES, BulkReader, read_ahead
 from corpus_assets.checks.checks import Findings
 from corpus_assets.formats.markers import Markers
-from corpus_assets.formats.megatron import Index
+from corpus_assets.formats.megatron import Column, Index, mask_path
 from corpus_assets.hashing import labelled
 
 
@@ -69,19 +69,36 @@ class Inspection:
 def inspect_pair(index: Index, markers: Markers, eod_id: int | None, truncated: Sequence[int] = ()) -> Findings:
     """The index must have passed `check_index`."""
     inspection, hasher = Inspection(markers, eod_id), xxhash.xxh3_128()
-    for first, offsets, ids in read_ahead(_blocks(index)):
+    for first, offsets, ids in read_ahead(_blocks(index, index.tokens)):
         hasher.update(ids.data)
         inspection.look_at(first, offsets, ids, np.isin(first + np.arange(len(offsets) - 1), truncated))
     return inspection.findings(labelled(hasher))
 
 
-def _blocks(index: Index) -> Iterator[tuple[int, Array, Array]]:
-    """Runs of whole documents: the first one's number, where each starts in the run, and their ids."""
-    with BulkReader(index.tokens.path) as reader:
+def mask_problem(index: Index, trained_tokens: int, truncated: Sequence[int]) -> str | None:
+    """The index must have passed `check_index`."""
+    path, ones = mask_path(index.prefix), 0
+    if not path.is_file() or path.stat().st_size != index.tokens.count:
+        return f"{path.name} does not have a byte for each of the {index.tokens.count:,} tokens"
+    for first, offsets, mask in read_ahead(_blocks(index, Column(path, 0, "uint8", index.tokens.count))):
+        if mask.max(initial=0) > 1:
+            return f"{path.name} holds other bytes than 0 and 1"
+        filled = np.flatnonzero(np.diff(offsets))
+        if len(idle := np.setdiff1d(first + filled[np.maximum.reduceat(mask, offsets[filled]) == 0], truncated)):
+            return f"{path.name} trains on nothing in document {idle[0]:,}"
+        ones += int(np.count_nonzero(mask))
+    return None if ones == trained_tokens else f"{path.name} trains on {ones:,} tokens, not {trained_tokens:,}"
+
+
+def _blocks(index: Index, column: Column) -> Iterator[tuple[int, Array, Array]]:
+    """Runs of whole documents: the first one's number, where each starts in the run, and their ids or mask."""
+    width = np.dtype(column.dtype).itemsize
+    with BulkReader(column.path) as reader:
         for first, offsets in _document_offsets(index):
             for start, stop in spans(np.diff(offsets), BLOCK_BYTES):
-                data = reader.read(int(offsets[start]), int(offsets[stop] - offsets[start]))
-                yield first + start, (offsets[start : stop + 1] - offsets[start]) // index.width, data.view(index.dtype)
+                places = offsets[start : stop + 1] // index.width
+                data = reader.read(int(places[0]) * width, int(places[-1] - places[0]) * width)
+                yield first + start, places - places[0], data.view(column.dtype)
 
 
 def _document_offsets(index: Index) -> Iterator[tuple[int, Array]]:

@@ -1,5 +1,6 @@
 """Follows sampled documents back to their source rows, and encodes those again with the reference library."""
 
+import functools
 import os
 import random
 from collections.abc import Iterator, Sequence
@@ -16,18 +17,25 @@ from corpus_assets.checks.checks import Check
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest, PairEntry, Source, origins_name
-from corpus_assets.formats.megatron import read_index
+from corpus_assets.formats.markers import Markers
+from corpus_assets.formats.megatron import Column, mask_path, read_index
 from corpus_assets.formats.origins import Origins
 from corpus_assets.hashing import hash_file
+from corpus_assets.readers.batches import Batch
 from corpus_assets.readers.options import LARGEST_DOCUMENT_LIMIT, ReadOptions
 from corpus_assets.readers.reading import read_chunks
 from corpus_assets.rows.transform import Transform
+from corpus_assets.shards.chats import chat_of
+from corpus_assets.shards.masks import encode_parsing
+from corpus_assets.shards.spans import mask_of, whole_spans
+from corpus_assets.shards.specials import specials_of
 from corpus_assets.shards.stages import RAW, Download
 from corpus_assets.sources.files import SourceFile, scheme_of
 from corpus_assets.store.results import Result
 from corpus_assets.store.store import Store
-from corpus_assets.tokenization.reference import load_reference
-from corpus_assets.tokenization.tokenizer import Tokenizer
+from corpus_assets.tokenization.encoder import Encoder
+from corpus_assets.tokenization.reference import TokenizersReference
+from corpus_assets.tokenization.tokenizer import JSON_FILE, Tokenizer
 
 # Per split. A compressed file must be read up to the row, so publishing takes only the first rows of a few files.
 QUICK_FILES, QUICK_DOCUMENTS = 2, 4
@@ -120,6 +128,8 @@ def _compare(
 ) -> str | None:
     recipe = manifest["mixed_recipes"].get(source["corpus"], manifest["recipe"])
     file = SourceFile(source["file"], str(path), source["bytes"], declared=recipe.get("format"))
+    tokenizer, parses = Tokenizer.open(folder / TOKENIZER_FOLDER), recipe.get("parse_special_tokens", False)
+    chat = manifest.get("chats", {}).get(source["corpus"])
     options = ReadOptions(
         recipe["text_field"],
         recipe["id_field"],
@@ -129,39 +139,71 @@ def _compare(
         where=recipe.get("where"),
         text=recipe.get("text"),
         transform=transform,
+        chat=chat and chat_of(chat, tokenizer, parses),
         only_rows=tuple(rows),
     )
+    marker_ids = source.get("markers", manifest["markers"])
+    markers = Markers(tuple(marker_ids["before"]), tuple(marker_ids["after"]))
     try:
-        texts = _texts_at(path, file, options, set(rows))
+        batches = _batches_with(path, file, options, set(rows))
+        found = {row: encoded for batch in batches for row, encoded in _encoded(batch, tokenizer, markers, parses)}
     except CorpusError as error:
         return str(error)
-    reference = load_reference(Tokenizer.open(folder / TOKENIZER_FOLDER))
     for row, (document, is_cut) in rows.items():
-        stored = _tokens_of(folder, manifest["splits"][split]["pairs"], document)
-        ids = reference.encode([texts[row]])[0].tolist() if row in texts else None
-        expected = None if ids is None else manifest["markers"]["before"] + ids + manifest["markers"]["after"]
-        if expected is None or stored != (expected[: len(stored)] if is_cut else expected):
+        ids, mask = _stored(folder, manifest["splits"][split]["pairs"], document)
+        size = len(ids) if is_cut else None
+        if row not in found or ids != found[row][0][:size]:
             advice = ". A transform must give the same text for a row each time" if transform else ""
             return f"document {document:,} of {split} is not what {file.where(row)} encodes to{advice}"
+        if mask not in (None, found[row][1][:size]):
+            return f"document {document:,} of {split} does not have the mask that {file.where(row)} gives"
     return None
 
 
-def _texts_at(path: Path, file: SourceFile, options: ReadOptions, rows: set[int]) -> dict[int, str]:
-    texts = {}
+def _batches_with(path: Path, file: SourceFile, options: ReadOptions, rows: set[int]) -> Iterator[Batch]:
     with closing(read_chunks(path, file, options)) as chunks:
         for batch in (batch for chunk in chunks for batch in chunk.parse()):
-            for number in np.flatnonzero(np.isin(batch.rows, [*rows])):
-                texts[int(batch.rows[number])] = batch.texts[number].as_py().decode()
+            yield batch.without(np.flatnonzero(~np.isin(batch.rows, [*rows])))
             if len(batch.rows) and batch.rows[-1] >= max(rows):
                 break
-    return texts
 
 
-def _tokens_of(folder: Path, pairs: list[PairEntry], document: int) -> list[int]:
+def _encoded(
+    batch: Batch, tokenizer: Tokenizer, markers: Markers, parses: bool
+) -> Iterator[tuple[int, tuple[list[int], list[int]]]]:
+    """Each row, with its ids and mask."""
+    if not len(batch.rows):
+        return
+    encoder, spans, texts = Encoder(tokenizer, is_fast=False), None, batch.texts.cast(pa.large_string()).to_pylist()
+    if batch.markup or parses:
+        encoded, spans = encode_parsing(encoder, specials_of(tokenizer), batch, markers)
+    else:
+        encoded = encoder.encode(batch.texts)
+    for number, row in enumerate(batch.rows.tolist()):
+        ids = encoded.of(number)
+        is_all_parsed = parses or (batch.markup and batch.markup.searched[number] == batch.texts[number])
+        # This library can find the special tokens itself, which checks our way of cutting the text at them.
+        if is_all_parsed and tokenizer.library == "tokenizers":
+            [ids] = _parsing_reference(tokenizer).encode([texts[number]])
+        size = np.array([len(ids) + markers.count])
+        mask = mask_of(whole_spans(size) if spans is None else spans[number : number + 1], size)
+        yield row, ([*markers.before, *ids.tolist(), *markers.after], mask.tolist())
+
+
+@functools.lru_cache(maxsize=1)
+def _parsing_reference(tokenizer: Tokenizer) -> TokenizersReference:
+    return TokenizersReference((tokenizer.folder / JSON_FILE).read_bytes(), parses_specials=True)
+
+
+def _stored(folder: Path, pairs: list[PairEntry], document: int) -> tuple[list[int], list[int] | None]:
+    """Its ids, and its mask if the split has them."""
     for pair in pairs:
         if document < pair["documents"]:
             index = read_index(folder / pair["prefix"])
             start = int(index.offsets.read(document, document + 1)[0]) // index.width
-            return list(index.tokens.read(start, start + int(index.sizes.read(document, document + 1)[0])).tolist())
+            stop = start + int(index.sizes.read(document, document + 1)[0])
+            masks = Column(mask_path(index.prefix), 0, "uint8", index.tokens.count)
+            mask = masks.read(start, stop).tolist() if "trained_tokens" in pair else None
+            return index.tokens.read(start, stop).tolist(), mask
         document -= pair["documents"]
-    return []
+    return [], None

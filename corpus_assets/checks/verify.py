@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from corpus_assets.checks.checks import Check, Findings, read_record
 from corpus_assets.checks.damage import damaged_links
-from corpus_assets.checks.inspection import inspect_pair
+from corpus_assets.checks.inspection import inspect_pair, mask_problem
 from corpus_assets.checks.reencode import SourceFinder, check_sources
 from corpus_assets.display import counted
 from corpus_assets.errors import CorpusError
@@ -22,6 +22,8 @@ from corpus_assets.formats.manifest import (
     done_text,
     origins_name,
     read_manifest,
+    summed,
+    trained_tokens,
 )
 from corpus_assets.formats.markers import Markers
 from corpus_assets.formats.megatron import Index, check_index, read_index
@@ -106,6 +108,8 @@ def _check_build(
     is_published: bool = True,
 ) -> list[Check]:
     problems: dict[str, list[str]] = {name: [] for name in ("index", "vocabulary", "markers", "counts", "hashes")}
+    if masked := [split for split in manifest["splits"].values() if "trained_tokens" in split]:
+        problems["masks"] = []
     vocab_size, hashes, in_text = manifest["tokenizer"]["vocab_size"], {}, 0
     for name, split in manifest["splits"].items():
         problems["counts"] += _unbalanced(folder, name, split)
@@ -127,6 +131,10 @@ def _check_build(
             in_text += found["eod_in_text"]
             problems["vocabulary"] += _foreign_ids(prefix, found, vocab_size)
             problems["markers"] += _misplaced_markers(prefix, found, pair["eod_in_text"])
+            if "trained_tokens" in split and (
+                problem := mask_problem(index, pair["trained_tokens"], pair["truncated"])
+            ):
+                problems["masks"].append(problem)
     if is_published and (not (folder / DONE).exists() or (folder / DONE).read_bytes() != done_text(manifest).encode()):
         problems["counts"].append(f"{DONE} is missing or differs from the manifest")
     for name, output in manifest["outputs"].items():
@@ -136,12 +144,19 @@ def _check_build(
             problems["hashes"].append(f"{name} has changed")
     pairs = sum(len(split["pairs"]) for split in manifest["splits"].values())
     marked = "every document has its markers" if Markers.of(manifest).count else "this recipe adds none"
+    if any("markers" in source for source in manifest["sources"]):
+        marked = "they differ by source, so only the sampled documents show them"
     if in_text:
-        marked += f"; the tokenizer also made the EOD id from text {counted(in_text, 'time')}"
+        inside = (
+            "the chat template or the text has the EOD id" if masked else "the tokenizer also made the EOD id from text"
+        )
+        marked += f"; {inside} {counted(in_text, 'time')}"
+    totals = summed(masked)
     details = {
         "index": counted(pairs, "pair"),
         "vocabulary": f"all ids are below {vocab_size:,}",
         "markers": marked,
+        "masks": f"{trained_tokens(totals):,} of {counted(totals['tokens'], 'token')} are trained on",
         "counts": "rows, documents and tokens add up",
         "hashes": counted(len(manifest["outputs"]), "file"),
     }
@@ -149,7 +164,8 @@ def _check_build(
     if problems["index"]:
         unread = "not all pairs could be read"
         checks = [
-            Check(c.name, None, unread) if c.passed and c.name in ("vocabulary", "markers") else c for c in checks
+            Check(c.name, None, unread) if c.passed and c.name in ("vocabulary", "markers", "masks") else c
+            for c in checks
         ]
         return [*checks, Check("sources", None, unread), _overlap(manifest)]
     return [*checks, sample_sources(), _overlap(manifest)]
@@ -184,6 +200,11 @@ def _unbalanced(folder: Path, name: str, split: Split) -> list[str]:
         "tokens in its pairs": (sum(pair["tokens"] for pair in split["pairs"]), split["tokens"]),
         "tokens by source": (sum(split["tokens_by_source"].values()), split["tokens"]),
     }
+    if "trained_tokens" in split:
+        sums["trained tokens in its pairs"] = (
+            sum(p["trained_tokens"] for p in split["pairs"]),
+            split["trained_tokens"],
+        )
     if split["rows_read"] is not None:
         sums["documents and dropped rows"] = (split["documents"] + sum(split["dropped"].values()), split["rows_read"])
     try:

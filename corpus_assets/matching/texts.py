@@ -4,9 +4,6 @@ Tokens are spelled out from a table, and checked against the hash that is stored
 fail are read from the shard's file, once, and kept.
 """
 
-import functools
-import re
-import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -23,12 +20,10 @@ from corpus_assets.readers.batches import Batch
 from corpus_assets.readers.reading import read_chunks
 from corpus_assets.shards.encoding import Encoding
 from corpus_assets.shards.shard import TokenizedShard
+from corpus_assets.shards.spellings import spellings_of
 from corpus_assets.shards.tables import Piece
 from corpus_assets.store.results import Result
 from corpus_assets.store.store import Store
-from corpus_assets.tokenization.byte_level import SPELLING
-from corpus_assets.tokenization.reference import load_reference
-from corpus_assets.tokenization.tokenizer import Tokenizer
 from corpus_assets.workers.pool import Pool
 
 TEXTS = "texts.arrow"
@@ -37,8 +32,6 @@ ENDS = "ends.npy"
 # What one job spells out.
 PART_DOCUMENTS, PART_TOKENS = 1 << 19, 32_000_000
 _SCHEMA = pa.schema([("row", pa.int64()), ("text", pa.large_binary())])
-_BYTES = {character: byte for byte, character in SPELLING.items()}
-_loading = threading.Lock()
 
 
 def parts_of(pool: Pool, shard: TokenizedShard) -> list[Piece]:
@@ -120,8 +113,6 @@ def _misspelled(pool: Pool, piece: Piece) -> Array:
 
 
 def _spelled(batch: pa.RecordBatch, encoding: Encoding) -> pa.LargeBinaryArray:
-    with _loading:
-        spellings = _spellings(encoding.tokenizer)
     data, offsets = bytes_and_offsets(batch["tokens"])
     ids, offsets, markers = data.view(encoding.dtype), offsets // encoding.width, encoding.markers
     is_text = np.ones(len(ids), bool)
@@ -129,20 +120,5 @@ def _spelled(batch: pa.RecordBatch, encoding: Encoding) -> pa.LargeBinaryArray:
         is_text[offsets[:-1] + step] = False
     for step in range(len(markers.after)):
         is_text[offsets[1:] - 1 - step] = False
-    text, places = bytes_and_offsets(spellings.take(from_numpy(ids[is_text])))
+    text, places = bytes_and_offsets(spellings_of(encoding.tokenizer).take(from_numpy(ids[is_text])))
     return as_binary(text, places[offsets_of(to_numpy(batch["length"]))])
-
-
-@functools.lru_cache(maxsize=2)
-def _spellings(tokenizer: Tokenizer) -> pa.LargeBinaryArray:
-    """A guess at each token's bytes. Where it is wrong, more texts are kept."""
-    reference = load_reference(tokenizer)
-    tokens = [reference.spelling(id) or "" for id in range(tokenizer.vocab_size)]
-    if chr(SPELLING[ord(" ")]) in tokens and "▁" not in tokens:
-        spelled = [token.translate(_BYTES).encode("latin-1", "replace") for token in tokens]
-    else:
-        spelled = [
-            bytes.fromhex(token[3:5]) if re.fullmatch("<0x[0-9A-F]{2}>", token) else token.replace("▁", " ").encode()
-            for token in tokens
-        ]
-    return as_binary(np.frombuffer(b"".join(spelled), np.uint8), offsets_of(np.array([*map(len, spelled)])))

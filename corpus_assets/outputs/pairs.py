@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import xxhash
 
 from corpus_assets.arrays import Array, bytes_and_offsets, to_numpy
@@ -11,11 +12,12 @@ from corpus_assets.checks.checks import PairFacts
 from corpus_assets.checks.inspection import Inspection
 from corpus_assets.disk import link
 from corpus_assets.formats.manifest import PAIR
-from corpus_assets.formats.megatron import bin_path, idx_path, read_index, write_index
+from corpus_assets.formats.megatron import bin_path, idx_path, mask_path, read_index, write_index
 from corpus_assets.hashing import labelled
 from corpus_assets.outputs.sections import read_back, write_sections
 from corpus_assets.shards.encoding import Encoding
 from corpus_assets.shards.shard import TOKENS
+from corpus_assets.shards.spans import mask_of
 from corpus_assets.splits.documents import Documents, InOrder
 from corpus_assets.splits.sections import Section, with_firsts
 from corpus_assets.store.stage import Draft
@@ -47,6 +49,21 @@ def write_pair(pool: Pool, pair: Documents, sections: Sequence[Section], encodin
         "truncated": whole.truncated,
         "scan": whole.findings(hash),
     }
+
+
+def write_mask(pool: Pool, sections: Sequence[Section], folder: Path) -> int:
+    """Returns how many tokens are trained on."""
+    calls, sizes = [(section,) for section in sections], [section.tokens for section in sections]
+    return sum(trained for _, trained in write_sections(pool, mask_path(folder / PAIR), _write_mask, calls, sizes))
+
+
+def _write_mask(pool: Pool, writer: BulkWriter, section: Section) -> int:
+    trained = 0
+    for batch in section.batches(["spans"]):
+        pool.check()
+        writer.write(mask := mask_of(batch["spans"], to_numpy(batch["size"])))
+        trained += int(np.count_nonzero(mask))
+    return trained
 
 
 def _write(

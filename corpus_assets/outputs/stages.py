@@ -83,7 +83,9 @@ class Pair(Stage[PairFacts]):
         markers, eod_id = encoding.markers, encoding.tokenizer.eod_id
         # The facts count the EOD ids. Usually the last marker, or else the first, says which id that is.
         is_implied = not markers.count or eod_id == (markers.after[-1] if markers.after else markers.before[0])
-        return documents if is_implied and self.version == 1 else key_of(self.version, documents, eod_id)
+        key = documents if is_implied and self.version == 1 else key_of(self.version, documents, eod_id)
+        # Beside conversations, the same plain documents may have a mask, and other markers are checked.
+        return key_of(key, self.selection.has_masks, markers.entry) if encoding.reading.chat else key
 
     @classmethod
     @contextmanager
@@ -94,19 +96,24 @@ class Pair(Stage[PairFacts]):
         selection = stages[0].selection
         documents = selection.load()
         pairs: Sequence[Documents] = documents.pairs(selection.options.max_file_tokens)
-        pool.progress.expect("merge", sum(pairs[stage.number].tokens for stage in stages) * selection.encoding.width)
+        width = selection.encoding.width + 1 if selection.has_masks else selection.encoding.width
+        pool.progress.expect("merge", sum(pairs[stage.number].tokens for stage in stages) * width)
         with open_scratch(pool, selection.store) as scratch:
             sections = documents.sections_by_pair(scratch, selection.options.max_file_tokens)
             yield [replace(stage, contents=(pairs[stage.number], sections[stage.number])) for stage in stages]
 
     def make(self, pool: Pool, draft: Draft) -> PairFacts:
-        from corpus_assets.outputs.pairs import write_pair
+        from corpus_assets.outputs.pairs import write_mask, write_pair
 
         assert self.contents
-        return write_pair(pool, *self.contents, self.selection.encoding, draft)
+        facts = write_pair(pool, *self.contents, self.selection.encoding, draft)
+        if self.selection.has_masks:
+            facts["trained_tokens"] = write_mask(pool, self.contents[1], draft.folder)
+        return facts
 
     def published(self, result: Result[Any]) -> dict[str, str]:
-        return {f"{self.prefix}{ending}": f"{PAIR}{ending}" for ending in (".bin", ".idx")}
+        endings = (".bin", ".idx", ".mask") if self.selection.has_masks else (".bin", ".idx")
+        return {f"{self.prefix}{ending}": f"{PAIR}{ending}" for ending in endings}
 
 
 class ExportFacts(TypedDict):

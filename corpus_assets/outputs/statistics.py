@@ -9,12 +9,14 @@ from corpus_assets.arrays import to_numpy
 from corpus_assets.formats.manifest import Lengths
 from corpus_assets.reports.labels import LabelTotals
 from corpus_assets.reports.lengths import LengthCounts, snapshot_points
+from corpus_assets.shards.counting import add_batch, counted_columns
 from corpus_assets.splits.scratch import Scratch, open_scratch
 from corpus_assets.splits.sections import Section, with_firsts
 from corpus_assets.splits.selection import Selection
 from corpus_assets.workers.pool import Pool
 
-COLUMNS = ("source", "text_bytes")
+_Placed = tuple[Section, int, list[str]]
+"""With the place of its first document, and the columns to read."""
 _Counted = tuple[LabelTotals, list[LengthCounts]]
 
 
@@ -23,7 +25,8 @@ def describe_split(pool: Pool, selection: Selection, folder: Path) -> Lengths:
     points = snapshot_points(selection.documents, selection.config.snapshot_every)
     snapshots: list[LengthCounts] = []
     with open_scratch(pool, selection.store) as scratch:
-        sections = [*with_firsts(selection.load().sections(scratch, COLUMNS))]
+        columns = counted_columns(selection.shards)
+        sections = [(*placed, columns) for placed in with_firsts(selection.load().sections(scratch, columns))]
         for labels, parts in _counted(scratch, sections, points, totals):
             totals.update(labels)
             for part in parts:
@@ -47,12 +50,10 @@ def _draw(pool: Pool, name: str, counts: LengthCounts, snapshots: list[LengthCou
     draw_plots(name, counts, snapshots, folder)
 
 
-def _counted(
-    scratch: Scratch, sections: list[tuple[Section, int]], points: range, totals: LabelTotals
-) -> Iterator[_Counted]:
+def _counted(scratch: Scratch, sections: list[_Placed], points: range, totals: LabelTotals) -> Iterator[_Counted]:
     """The caller adds each result to `totals`."""
 
-    def count(some: list[tuple[Section, int]]) -> Iterator[_Counted]:
+    def count(some: list[_Placed]) -> Iterator[_Counted]:
         known = totals.blank()
         return scratch.each(_count, ((*placed, points, known) for placed in some))
 
@@ -65,11 +66,11 @@ def _counted(
         yield counted
 
 
-def _count(section: Section, first: int, points: range, known: LabelTotals) -> _Counted:
+def _count(section: Section, first: int, columns: list[str], points: range, known: LabelTotals) -> _Counted:
     """The lengths are counted apart between snapshots."""
     totals, lengths = known.blank(), []
-    for batch in section.batches(COLUMNS):
-        totals.add(batch["source"], to_numpy(batch["size"]), to_numpy(batch["text_bytes"]))
+    for batch in section.batches(columns):
+        add_batch(totals, batch)
         lengths.append(to_numpy(batch["length"]))
     inside = [point - first for point in points if first < point < first + section.documents]
     return totals, [LengthCounts.of(part) for part in np.split(np.concatenate(lengths), inside)]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from corpus_assets.formats.manifest import FORMAT_VERSION, PLOTS, Manifest, PairEntry, Source, Split
+from corpus_assets.formats.markers import Markers
 from corpus_assets.outputs.stages import Export, Histogram, Pair
 from corpus_assets.pipeline.plan import Plan
 from corpus_assets.shards.shard import TokenizedShard
@@ -25,10 +26,12 @@ def describe_build(plan: Plan, results: Results, files: Mapping[str, tuple[Resul
             # Their bytes depend on the plotting library.
             if not name.startswith(f"{PLOTS}/")
         },
-        "sources": [_source(shard) for shard in plan.shards],
+        "sources": [_source(shard, plan.encoding.markers) for shard in plan.shards],
     }
     for stage in plan.unmatched:
         manifest["drop"] = results.of(stage).facts
+    if chats := {shard.corpus: chat.entry for shard in plan.shards if (chat := shard.encoding.reading.chat)}:
+        manifest["chats"] = chats
     return manifest
 
 
@@ -47,6 +50,8 @@ def _split(plan: Plan, selection: Selection, results: Results) -> Split:
         "snapshots": lengths["snapshots"],
         "pairs": [_pair(pair, results) for pair in Pair.all_of(selection)],
     }
+    if selection.has_masks:
+        split["trained_tokens"] = lengths["trained_tokens"]
     if overlap := results.of(plan.overlaps).facts.get(selection.split):
         split["overlap"] = overlap
     if found := selection.result.facts.get("hits"):
@@ -69,16 +74,19 @@ def _split(plan: Plan, selection: Selection, results: Results) -> Split:
 
 def _pair(pair: Pair, results: Results) -> PairEntry:
     facts = results.of(pair).facts
-    return {
+    entry: PairEntry = {
         "prefix": pair.prefix,
         "documents": facts["documents"],
         "tokens": facts["tokens"],
         "truncated": facts["truncated"],
         "eod_in_text": facts["scan"]["eod_in_text"],
     }
+    if "trained_tokens" in facts:
+        entry["trained_tokens"] = facts["trained_tokens"]
+    return entry
 
 
-def _source(shard: TokenizedShard) -> Source:
+def _source(shard: TokenizedShard, markers: Markers) -> Source:
     facts, file = shard.result.facts, shard.file
     source: Source = {
         "corpus": shard.corpus,
@@ -96,4 +104,8 @@ def _source(shard: TokenizedShard) -> Source:
     }
     if transform := shard.encoding.reading.transform:
         source["transform"] = transform.key
+    if shard.has_masks:
+        source["trained_tokens"] = facts["trained_tokens"]
+    if shard.encoding.markers != markers:
+        source["markers"] = shard.encoding.markers.entry
     return source

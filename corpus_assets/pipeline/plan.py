@@ -110,6 +110,9 @@ def recipe_of(config: CorpusConfig) -> dict[str, Any]:
             entry["glob"] = public_url(entry["glob"])
         if split.ignore:
             written["ignore"] = [public_url(pattern) for pattern in split.ignore]
+    # Saying no only answers the question, and changes no token.
+    if not config.parse_special_tokens:
+        recipe.pop("parse_special_tokens", None)
     if config.drop:
         recipe["drop"]["listed_in"] = [public_url(pattern) for pattern in config.drop.listed_in]
     return recipe

@@ -1,13 +1,16 @@
 """A config with its store: lists each corpus and loads its tokenizer, once."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from corpus_assets.config import Config
 from corpus_assets.errors import CorpusError, DamagedResult, Place
 from corpus_assets.formats.exports import EXPORTS
+from corpus_assets.formats.markers import Markers
 from corpus_assets.pipeline.corpus import Corpus, refuse_shared_files
 from corpus_assets.shards.encoding import Encoding, PrepareTokenizer, encoding_for
 from corpus_assets.sources.listing import list_files
@@ -146,28 +149,30 @@ class Project:
         return self.store.root / "locks" / "pins"
 
     def _encoding(self, name: str) -> Encoding:
-        stage = self.tokenizer_stage(name)
-        transform = stage.config.transform.read(self.config.folder) if stage.config.transform else None
+        stage, folder = self.tokenizer_stage(name), self.config.folder
+        transform = stage.config.transform.read(folder) if stage.config.transform else None
         with self.naming(f"{name}.tokenizer"), Pool(1, Progress()) as pool:
             try:
-                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool), transform)
+                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool), transform, folder)
             except DamagedResult as damage:
                 self.store.discard(damage.folder)
-                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool), transform)
+                return encoding_for(stage.config, stage.located, self.store.ensure(stage, pool), transform, folder)
 
     def _mixed_encoding(self, name: str) -> Encoding:
-        first, *others = self.sources_of(name)
-        encoding = self.encoding(first)
-        for other in others:
-            theirs = self.encoding(other)
-            if theirs.tokenizer.hash != encoding.tokenizer.hash:
-                problem = f"different tokenizers ({encoding.tokenizer_name} and {theirs.tokenizer_name})"
-            elif theirs.markers != encoding.markers:
+        encodings = {source: self.encoding(source) for source in self.sources_of(name)}
+        for (one, ours), (other, theirs) in itertools.combinations(encodings.items(), 2):
+            if theirs.tokenizer.hash != ours.tokenizer.hash:
+                problem = f"different tokenizers ({ours.tokenizer_name} and {theirs.tokenizer_name})"
+            elif theirs.markers != ours.markers and not (ours.reading.chat or theirs.reading.chat):
                 problem = "different eod or bos settings"
             else:
                 continue
-            raise CorpusError(f"corpora.{name}: {first} and {other} have {problem}. Give them the same to mix them.")
-        return encoding
+            raise CorpusError(f"corpora.{name}: {one} and {other} have {problem}. Give them the same to mix them.")
+        first, *others = encodings.values()
+        # A chat template writes its own markers, so then there may be none that every document has.
+        markers = first.markers if all(other.markers == first.markers for other in others) else Markers()
+        reading = next((encoding.reading for encoding in encodings.values() if encoding.reading.chat), first.reading)
+        return replace(first, markers=markers, reading=reading)
 
     @contextmanager
     def naming(self, key: str) -> Iterator[None]:

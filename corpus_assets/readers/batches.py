@@ -63,6 +63,17 @@ class Tally:
         self.bad_records += other.bad_records[: LISTED_BAD_RECORDS - len(self.bad_records)]
 
 
+class Markup(NamedTuple):
+    """What the texts of conversations do not show."""
+
+    searched: pa.LargeBinaryArray
+    """The texts as they are searched for special tokens. One that is to stay text has a letter changed."""
+    edges: NDArray[np.int64]
+    """Where each trained part starts and stops, in bytes, counting through all the texts."""
+    spelling_specials: int
+    """How many have a message that spells a special token."""
+
+
 @dataclass(frozen=True)
 class Batch:
     texts: pa.LargeBinaryArray
@@ -72,6 +83,7 @@ class Batch:
     ids: pa.StringArray
     labels: pa.StringArray
     tally: Tally
+    markup: Markup | None = None
 
     def without(self, numbers: NDArray[np.int64] | list[int]) -> "Batch":
         if not len(numbers):
@@ -104,6 +116,7 @@ def checked_batch(
     file: SourceFile,
     options: ReadOptions,
     tally: Tally | None = None,
+    markup: Markup | None = None,
 ) -> Batch:
     """Takes out the texts that are null or not UTF-8, and refuses any that is too large."""
     sizes = np.diff(bytes_and_offsets(texts)[1])
@@ -123,7 +136,7 @@ def checked_batch(
                 skip_or_fail(tally, options, where, row, "the text is not valid UTF-8")
                 unusable.append(number)
     tally.bad_records.sort()
-    return Batch(texts, rows, ids, labels, tally).without(unusable)
+    return Batch(texts, rows, ids, labels, tally, markup).without(unusable)
 
 
 def runs(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[list[T]]:
@@ -165,10 +178,13 @@ def skip_or_fail(tally: Tally, options: ReadOptions, where: str, row: int, cause
 
 
 def no_text_field(where: str, options: ReadOptions, fields: list[str]) -> CorpusError:
+    key, field = ("chat", options.chat.main_fields[0]) if options.chat else ("text_field", options.text_field)
+    looks_like_chat = not options.chat and {"messages", "conversations", "completion"}.intersection(fields)
     return CorpusError(
-        f'{where}: no field "{options.text_field}"; this file has {quoted(fields) or "none"}. Set ',
-        Key("text_field"),
-        " to one of them, or leave the file out with ",
+        f'{where}: no field "{field}"; this file has {quoted(fields) or "none"}. Set ',
+        Key(key),
+        *((" to one of them, set ", Key("chat"), " for conversations") if looks_like_chat else (" to one of them",)),
+        ", or leave the file out with ",
         Key("ignore"),
         ".",
     )

@@ -107,11 +107,12 @@ def _shaped(records: pa.RecordBatch, rows: Array, file: SourceFile, options: Rea
     from corpus_assets.readers.shaping import Shaper
 
     source, tally = _Records(records), Tally(rows=len(rows))
-    kept, texts = Shaper(source, rows, file, options, tally).run()
+    shaper = Shaper(source, rows, file, options, tally)
+    kept, texts = shaper.run()
     if texts is None:
         texts = _as_bytes(source.column(options.text_field, kept))
     ids, labels = (_as_labels(source.column(field, kept)) for field in options.fields[1:])
-    return checked_batch(texts, rows[kept], ids, labels, file, options, tally)
+    return checked_batch(texts, rows[kept], ids, labels, file, options, tally, shaper.markup)
 
 
 class _Records:
@@ -138,9 +139,16 @@ class _Records:
         yield numbers, {field: self.column(field, numbers) for field in expression.fields}
 
     def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> list[dict[str, Any] | str]:
-        columns = {field: self.column(field, numbers) for field in fields or self._records.schema.names}
+        return _as_dicts(self._taken(fields or self._records.schema.names, numbers))
+
+    def packed(self, fields: tuple[str, ...], numbers: Array) -> pa.RecordBatch:
+        # A slice would take all of its parent along.
+        return pa.concat_batches([self._taken(fields, numbers)])
+
+    def _taken(self, fields: Iterable[str], numbers: Array) -> pa.RecordBatch:
+        columns = {field: self.column(field, numbers) for field in fields}
         texts = {name: column.view(pa.large_string()) for name, column in columns.items() if self._is_text(name)}
-        return _as_dicts(pa.record_batch(columns | texts))
+        return pa.record_batch(columns | texts)
 
     def _is_text(self, field: str) -> bool:
         """Bytes in a file's own column, which may be an image, stay bytes."""

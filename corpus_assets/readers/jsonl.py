@@ -29,6 +29,7 @@ from corpus_assets.readers.batches import (
     BATCH_BYTES,
     Batch,
     Chunk,
+    Markup,
     Part,
     Tally,
     as_label,
@@ -215,9 +216,9 @@ def _column(table: pa.Table, path: list[str]) -> pa.Array:
 def _parse_by_line(block: _Block, options: ReadOptions) -> Batch:
     tally = Tally()
     records: Iterable[tuple[int, dict[str, Any]]] = _records(block, options, tally)
-    made = None
+    made = markup = None
     if options.is_shaped:
-        records, made = _shaped([*records], block.file, options, tally)
+        records, made, markup = _shaped([*records], block.file, options, tally)
     texts, rows, ids, labels = [], [], [], []
     for row, record in records:
         text, identifier, label = (_value(record, field) for field in options.fields)
@@ -240,7 +241,7 @@ def _parse_by_line(block: _Block, options: ReadOptions) -> Batch:
     columns = np.array(rows, np.int64), pa.array(ids, pa.string()), pa.array(labels, pa.string())
     if made is None:
         return Batch(pa.array(texts, pa.large_binary()), *columns, tally)
-    return checked_batch(made, *columns, block.file, options, tally)
+    return checked_batch(made, *columns, block.file, options, tally, markup)
 
 
 def _records(block: _Block, options: ReadOptions, tally: Tally) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -266,12 +267,13 @@ def _records(block: _Block, options: ReadOptions, tally: Tally) -> Iterator[tupl
 
 def _shaped(
     records: list[tuple[int, dict[str, Any]]], file: SourceFile, options: ReadOptions, tally: Tally
-) -> tuple[list[tuple[int, dict[str, Any]]], pa.LargeBinaryArray | None]:
+) -> tuple[list[tuple[int, dict[str, Any]]], pa.LargeBinaryArray | None, Markup | None]:
     from corpus_assets.readers.shaping import Shaper
 
     rows = np.array([row for row, _ in records], np.int64)
-    kept, texts = Shaper(_Objects([record for _, record in records]), rows, file, options, tally).run()
-    return [records[number] for number in kept.tolist()], texts
+    shaper = Shaper(_Objects([record for _, record in records]), rows, file, options, tally)
+    kept, texts = shaper.run()
+    return [records[number] for number in kept.tolist()], texts, shaper.markup
 
 
 class _Objects:
@@ -293,6 +295,8 @@ class _Objects:
             return [self._records[number] for number in numbers.tolist()]
         columns = [self._values(field, numbers) for field in fields]
         return [dict(zip(fields, values, strict=True)) for values in zip(*columns, strict=True)]
+
+    packed = dicts
 
     def _values(self, field: str, numbers: Array) -> list[Any]:
         values = (_value(self._records[number], field) for number in numbers.tolist())

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
+from corpus_assets.chat.settings import Chat
 from corpus_assets.display import size
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.rows.transform import Transform
@@ -32,6 +33,7 @@ class ReadOptions:
     where: str | None = None
     text: str | None = None
     transform: Transform | None = None
+    chat: Chat | None = None
     run_python: Callable[..., Any] = operator.call
     """Calls a function, perhaps in another process."""
     only_rows: tuple[int, ...] | None = None
@@ -49,7 +51,7 @@ class ReadOptions:
 
     @property
     def makes_text(self) -> bool:
-        return bool(self.text or self.transform)
+        return bool(self.text or self.transform or self.chat)
 
     @property
     def reads_all(self) -> bool:
@@ -57,7 +59,7 @@ class ReadOptions:
 
     @property
     def effort(self) -> int:
-        return TRANSFORM_EFFORT if self.transform else 1
+        return TRANSFORM_EFFORT if self.transform or self.chat else 1
 
     @cached_property
     def named(self) -> dict[str, list[str]]:
@@ -73,7 +75,7 @@ class ReadOptions:
     @cached_property
     def columns(self) -> list[str]:
         """The fields to read, unless `reads_all`."""
-        usual = self.fields[1:] if self.makes_text else self.fields
+        usual = (*(self.fields[1:] if self.makes_text else self.fields), *(self.chat.fields if self.chat else ()))
         return [*dict.fromkeys([*usual, *(field for fields in self.named.values() for field in fields)])]
 
 
@@ -85,7 +87,8 @@ def folder_values(file: SourceFile) -> dict[str, str]:
 
 def list_as_text(where: str, cause: str) -> CorpusError:
     joining = Key("text", "array_to_string(FIELD, chr(10) || chr(10))")
-    return CorpusError(f"{where}: {cause}. To join a list of paragraphs, set ", joining, ", with the field's name.")
+    advice = "For conversations, set ", Key("chat", "FIELD"), ". To join a list of paragraphs, set ", joining
+    return CorpusError(f"{where}: {cause}. ", *advice, ", with the field's name.")
 
 
 def bad_record(where: str, cause: str) -> CorpusError:

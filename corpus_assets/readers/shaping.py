@@ -1,20 +1,23 @@
-"""`where`, `text` and `transform`, in that order, on the rows of any format."""
+"""`where`, `text` and `transform`, in that order, or `where` and `chat`, on the rows of any format."""
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from corpus_assets.arrays import Array, from_numpy, null_rows, repeated, to_numpy
+from corpus_assets.arrays import Array, binaries, from_numpy, null_rows, repeated, to_numpy
+from corpus_assets.chat.settings import Chat
 from corpus_assets.errors import CorpusError, Key
-from corpus_assets.readers.batches import Tally, encoded_text
+from corpus_assets.readers.batches import Markup, Tally, encoded_text, skip_or_fail
 from corpus_assets.readers.options import ReadOptions, folder_values, list_as_text
 from corpus_assets.rows.calling import Failure, call
-from corpus_assets.rows.evaluation import evaluate
-from corpus_assets.rows.expressions import Expression, parse
 from corpus_assets.sources.files import SourceFile
+
+# They bring DuckDB along, which only SQL needs.
+if TYPE_CHECKING:
+    from corpus_assets.rows.expressions import Expression
 
 
 class Rows(Protocol):
@@ -22,11 +25,14 @@ class Rows(Protocol):
 
     def has(self, field: str) -> bool: ...
 
-    def columns(self, expression: Expression, numbers: Array) -> Iterator[tuple[Array, dict[str, pa.Array]]]:
+    def columns(self, expression: "Expression", numbers: Array) -> Iterator[tuple[Array, dict[str, pa.Array]]]:
         """The expression's fields, for each group of rows in which they have the same types."""
 
     def dicts(self, fields: tuple[str, ...] | None, numbers: Array) -> Sequence[dict[str, Any] | str]:
         """For a row with a value that Python cannot hold, why not."""
+
+    def packed(self, fields: tuple[str, ...], numbers: Array) -> list[dict[str, Any]] | pa.RecordBatch:
+        """In the form that is quickest to send to another process."""
 
 
 class Shaper:
@@ -35,6 +41,7 @@ class Shaper:
     def __init__(self, source: Rows, rows: Array, file: SourceFile, options: ReadOptions, tally: Tally) -> None:
         self._source, self._rows, self._file, self._options, self._tally = source, rows, file, options, tally
         self._folders = folder_values(file)
+        self.markup: Markup | None = None
 
     def run(self) -> tuple[Array, pa.LargeBinaryArray | None]:
         """The numbers of the rows that are left, and their texts unless those are the text field's."""
@@ -51,6 +58,8 @@ class Shaper:
             kept, texts = self._without(kept, null_rows(texts), "null"), texts.drop_null()
         if options.transform:
             kept, texts = self._transformed(kept, texts)
+        if options.chat:
+            kept, texts = self._rendered(options.chat, kept)
         return kept, None if texts is None else texts.cast(pa.large_binary())
 
     def _without(self, numbers: Array, places: Array | list[int], reason: str) -> Array:
@@ -59,6 +68,8 @@ class Shaper:
 
     def _values(self, key: str, sql: str, numbers: Array, kind: pa.DataType, wanted: str) -> tuple[Array, pa.Array]:
         """The rows that have a value or null, and those values."""
+        from corpus_assets.rows.expressions import parse
+
         expression, good, faults = parse(key, sql), [], []
         for group, columns in self._source.columns(expression, numbers) if len(numbers) else ():
             for some, values in self._evaluated(expression, group, columns):
@@ -83,9 +94,11 @@ class Shaper:
         return numbers[order], pa.concat_arrays([values for _, values in good]).take(from_numpy(order))
 
     def _evaluated(
-        self, expression: Expression, numbers: Array, columns: dict[str, pa.Array]
+        self, expression: "Expression", numbers: Array, columns: dict[str, pa.Array]
     ) -> Iterator[tuple[Array, pa.Array | str]]:
         """A Hive folder gives its value to the rows that have none."""
+        from corpus_assets.rows.evaluation import evaluate
+
         for field in columns.keys() & self._folders.keys():
             if len(nulls := null_rows(columns[field])):
                 for places in (nulls, np.delete(np.arange(len(numbers)), nulls)):
@@ -106,6 +119,29 @@ class Shaper:
             raise CorpusError(f"{self._file.where(row)}: ", Key(key), *advice)
         self._tally.dropped["bad_record"] += 1
         self._tally.bad_records.append((row, f'"{key}" {cause}'))
+
+    def _rendered(self, chat: Chat, numbers: Array) -> tuple[Array, pa.Array]:
+        from corpus_assets.chat.rendering import render
+
+        done = self._options.run_python(render, chat, self._source.packed(chat.fields, numbers))
+        rows = self._rows[numbers].tolist()
+        for place, cause in done.faults:
+            skip_or_fail(self._tally, self._options, self._file.where(rows[place]), rows[place], cause)
+        if done.refusal:
+            place, cause = done.refusal
+            raise CorpusError(
+                f"{self._file.where(rows[place])}: {cause}, so the mask cannot be known. Set ",
+                Key("chat.template"),
+                " to a variant with {% generation %} around each of the assistant's turns, or set ",
+                Key("chat.train_on", "last" if chat.entry["train_on"] == "assistant" else "all"),
+                ".",
+            )
+        self._tally.dropped += done.dropped
+        self._tally.surrogates_replaced += done.surrogates_replaced
+        texts = binaries(done.texts)
+        searched = binaries([done.defused.get(*placed) for placed in enumerate(done.texts)]) if done.defused else texts
+        self.markup = Markup(searched, np.array(done.edges, np.int64), len(done.defused))
+        return numbers[done.kept], texts
 
     def _transformed(self, numbers: Array, texts: pa.Array | None) -> tuple[Array, pa.Array]:
         transform, rows, readable = self._options.transform, [], []

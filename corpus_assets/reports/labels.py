@@ -16,11 +16,12 @@ class LabelTotals:
     def __init__(self) -> None:
         self.by_label: dict[str | None, list[int]] = {}
 
-    def add(self, labels: pa.StringArray, tokens: Array, text_bytes: Array) -> None:
+    def add(self, labels: pa.StringArray, *columns: Array) -> None:
+        """The columns are tokens, bytes of text and, where there are masks, trained tokens."""
         coded = labels.dictionary_encode(null_encoding="encode")
         codes = to_numpy(coded.indices)
         # The weights are summed as floats, which is exact for anything that fits in one batch.
-        sums = [np.bincount(codes, weights).astype(np.int64).tolist() for weights in (None, tokens, text_bytes)]
+        sums = [np.bincount(codes, weights).astype(np.int64).tolist() for weights in (None, *columns)]
         for label, *amounts in zip(coded.dictionary.to_pylist(), *sums, strict=True):
             self._add(label, amounts)
 
@@ -31,7 +32,7 @@ class LabelTotals:
     def blank(self) -> "LabelTotals":
         """With the same labels, for counting later documents elsewhere."""
         blank = LabelTotals()
-        blank.by_label = {label: [0, 0, 0] for label in self.by_label}
+        blank.by_label = {label: [0] * len(amounts) for label, amounts in self.by_label.items()}
         return blank
 
     @property
@@ -40,8 +41,10 @@ class LabelTotals:
 
     def facts(self) -> Totals:
         parts: dict[str, list[Amounts]] = {}
-        for label, (documents, tokens, text_bytes) in self.by_label.items():
+        for label, (documents, tokens, text_bytes, *trained) in self.by_label.items():
             amounts = Amounts(documents=documents, tokens=tokens, text_bytes=text_bytes)
+            if trained:
+                amounts["trained_tokens"] = trained[0]
             parts.setdefault(UNLABELLED if label is None else label, []).append(amounts)
         by_source = {label: summed(parts[label]) for label in sorted(parts)}
         return {**summed(by_source.values()), "by_source": by_source}
@@ -49,4 +52,5 @@ class LabelTotals:
     def _add(self, label: str | None, amounts: list[int]) -> None:
         if label not in self.by_label and label is not None and self.is_full:
             label = LATER_LABELS
-        self.by_label[label] = [a + b for a, b in zip(self.by_label.get(label, (0, 0, 0)), amounts, strict=True)]
+        before = self.by_label.get(label, [0] * len(amounts))
+        self.by_label[label] = [a + b for a, b in zip(before, amounts, strict=True)]

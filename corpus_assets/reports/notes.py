@@ -2,33 +2,24 @@
 
 from pathlib import Path
 
-import msgspec
-
 from corpus_assets.display import quoted
 from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest
-from corpus_assets.tokenization.tokenizer import JSON_FILE, SENTENCEPIECE_FILE, Tokenizer
-
-
-class _AddedToken(msgspec.Struct):
-    id: int
-    content: str
-
-
-class _TokenizerJson(msgspec.Struct):
-    added_tokens: list[_AddedToken] | None = None
+from corpus_assets.tokenization.tokenizer import SENTENCEPIECE_FILE, Tokenizer, steps_of
 
 
 def describe_eod(manifest: Manifest, folder: Path) -> str:
     """An instruct model's files often name its end-of-turn token, which only the spelling gives away."""
     id = manifest["tokenizer"]["eod_id"]
-    recipes = manifest["recipe"], *manifest["mixed_recipes"].values()
+    recipes = {manifest["corpus"]: manifest["recipe"]} | manifest["mixed_recipes"]
     # A mixture's own recipe has no `eod`, and an EOD id among the markers may be there as a BOS.
-    place = next(recipe["eod"] for recipe in recipes if "eod" in recipe)
-    if place == "none" or id is None:
-        return "none"
+    places = {name: recipe["eod"] for name, recipe in recipes.items() if "eod" in recipe}
+    place = next((place for place in places.values() if place != "none"), None)
+    if place is None or id is None:
+        return "none, besides what the chat template writes" if "chats" in manifest else "none"
     spelling = _spelling(Tokenizer.open(folder / TOKENIZER_FOLDER), id)
     token = f"id {id}" if spelling is None else f"{quoted([spelling])} (id {id})"
-    return f"{token}, {place} each document"
+    marked = [name for name in places if places[name] == place]
+    return f"{token}, {place} each document" + (f" of {', '.join(marked)}" if len(marked) < len(places) else "")
 
 
 def describe_engine(engine: str, why_not_fast: str | None) -> str:
@@ -57,8 +48,5 @@ def _spelling(tokenizer: Tokenizer, id: int) -> str | None:
 
         model = sentencepiece.SentencePieceProcessor(model_file=str(tokenizer.folder / SENTENCEPIECE_FILE))
         return str(model.id_to_piece(id))
-    special = tokenizer.special_tokens
-    if tokenizer.library == "tokenizers":
-        content = msgspec.json.decode((tokenizer.folder / JSON_FILE).read_bytes(), type=_TokenizerJson)
-        special = {token.content: token.id for token in content.added_tokens or ()}
+    special = tokenizer.special_tokens | {token.content: token.id for token in steps_of(tokenizer).added_tokens or ()}
     return next((token for token, found in special.items() if found == id), None)

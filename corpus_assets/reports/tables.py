@@ -1,9 +1,10 @@
 """The tables that the report, Dagster's metadata and the terminal all show. Every cell is plain text."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from corpus_assets.display import printable, quoted, shortened, size
-from corpus_assets.formats.manifest import Amounts, Lengths, ListReport, Manifest, Split, Totals, summed
+from corpus_assets.formats.manifest import Amounts, Lengths, ListReport, Manifest, Split, Totals, summed, trained_tokens
 
 # The manifest has them all.
 MOST_LABELS = 25
@@ -15,6 +16,7 @@ _REASONS = {
     "bad_record": "a bad record, skipped",
     "filtered": "not chosen by where",
     "transformed_away": "the transform returned None",
+    "nothing_to_train": "the conversation has nothing to train on",
     "listed": "in the drop list",
     "too_short": "under min_length",
     "too_long": "over max_length",
@@ -58,11 +60,21 @@ def largest_labels(by_source: dict[str, Amounts]) -> list[tuple[str, Amounts]]:
 
 
 def sources_table(facts: Totals) -> Table:
+    labels = largest_labels(facts["by_source"])
     rows = [
         [cell(label, 60) or '""', *amounts(totals), f"{totals['tokens'] / max(facts['tokens'], 1):.2%}"]
-        for label, totals in largest_labels(facts["by_source"])
+        for label, totals in labels
     ]
-    return Table(["Source", *AMOUNTS, "Share of tokens"], rows)
+    return _with_trained(Table(["Source", *AMOUNTS, "Share of tokens"], rows), [totals for _, totals in labels])
+
+
+def _with_trained(table: Table, parts: Collection[Amounts]) -> Table:
+    """`parts` are those of its rows."""
+    if not any("trained_tokens" in part for part in parts):
+        return table
+    cells = [f"{trained_tokens(part):,} ({trained_tokens(part) / max(part['tokens'], 1):.0%})" for part in parts]
+    rows = [[*row, trained] for row, trained in zip(table.rows, cells, strict=True)]
+    return Table([*table.columns, "Trained tokens"], rows)
 
 
 def percentiles_table(facts: Lengths) -> Table:
@@ -131,4 +143,4 @@ def splits_table(manifest: Manifest) -> Table:
         # Rows on the other side of a holdout are not lost.
         dropped = sum(count for reason, count in split["dropped"].items() if reason != "holdout")
         rows.append([name, *amounts(split), f"{split['length_percentiles']['50']:,}", f"{dropped:,}"])
-    return Table(["Split", *AMOUNTS, "Median length", "Dropped rows"], rows)
+    return _with_trained(Table(["Split", *AMOUNTS, "Median length", "Dropped rows"], rows), manifest["splits"].values())

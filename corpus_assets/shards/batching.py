@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -73,8 +73,14 @@ def map_batches(pool: Pool, reading: Reading, work: Callable[[Batch], R], tally:
 
 
 def encode_batch(encoder: Encoder, batch: Batch, file: SourceFile) -> Encoded:
-    try:
+    with naming_row(batch, file):
         return encoder.encode(batch.texts)
+
+
+@contextmanager
+def naming_row(batch: Batch, file: SourceFile) -> Iterator[None]:
+    try:
+        yield
     except EngineMismatch as mismatch:
         raise CorpusError(
             f"{file.where(int(batch.rows[mismatch.document]))}: gigatoken and the reference gave different ids, "

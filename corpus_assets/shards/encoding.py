@@ -16,11 +16,12 @@ from corpus_assets.formats.markers import Markers
 from corpus_assets.hashing import key_of
 from corpus_assets.readers.options import ReadOptions
 from corpus_assets.rows.transform import Transform
+from corpus_assets.shards.chats import chat_for
 from corpus_assets.store.results import Result
 from corpus_assets.store.stage import Draft, Stage
 from corpus_assets.tokenization.lines import line_in_key
 from corpus_assets.tokenization.locating import Located
-from corpus_assets.tokenization.settings import check_class, passed_on, template_of
+from corpus_assets.tokenization.settings import ChatSettings, chat_settings, check_class, passed_on, template_of
 from corpus_assets.tokenization.tokenizer import Tokenizer
 from corpus_assets.workers.pool import Pool
 
@@ -29,6 +30,7 @@ class TokenizerFacts(TypedDict, total=False):
     class_checked: bool
     template: tuple[Sequence[int], Sequence[int]]
     passed_on: dict[str, Any]
+    chat: ChatSettings
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Encoding:
     markers: Markers
     reading: ReadOptions
     keep_empty: bool
+    parses_specials: bool
+    """Whether a special token in a document's text gives its id. In a conversation the template's always do."""
 
     @cached_property
     def tokenizer_key(self) -> str:
@@ -68,7 +72,7 @@ class Encoding:
                 "bos_id": tokenizer.bos_id,
             },
             "dtype": self.dtype,
-            "markers": {"before": [*self.markers.before], "after": [*self.markers.after]},
+            "markers": self.markers.entry,
         }
 
     @property
@@ -85,9 +89,13 @@ class PrepareTokenizer(Stage[TokenizerFacts]):
     @cached_property
     def key(self) -> str:
         with_template = ["template"] if self.config.add_special_tokens else []
-        return key_of(
-            self.version, self.located.identity(), self.config.eod_token, self.config.bos_token, *with_template
-        )
+        with_chat = ["chat"] if self._keeps_chat else []
+        tokens = self.config.eod_token, self.config.bos_token
+        return key_of(self.version, self.located.identity(), *tokens, *with_template, *with_chat)
+
+    @property
+    def _keeps_chat(self) -> bool:
+        return self.located.kind == "hub" and self.config.chat is not None
 
     def make(self, pool: Pool, draft: Draft) -> TokenizerFacts:
         from corpus_assets.tokenization.preparing import prepare
@@ -100,6 +108,8 @@ class PrepareTokenizer(Stage[TokenizerFacts]):
             # Offline, the cache may have every file but the chat template.
             with suppress(CorpusError):
                 facts["passed_on"] = passed_on(self.located)
+        if self._keeps_chat:
+            facts["chat"] = chat_settings(self.located)
         return facts
 
     def add_to_build(self, encoding: Encoding, folder: Path) -> None:
@@ -107,6 +117,9 @@ class PrepareTokenizer(Stage[TokenizerFacts]):
         from corpus_assets.tokenization.for_transformers import write_for_transformers
 
         settings = encoding.tokenizer_result.facts.get("passed_on") or passed_on(self.located.as_cached())
+        if chat := encoding.reading.chat:
+            named = [{"name": name, "template": source} for name, source in chat.entry["templates"].items()]
+            settings = settings | {"chat_template": named if named[1:] else named[0]["template"]}
         write_for_transformers(encoding.tokenizer, settings, folder)
 
 
@@ -136,8 +149,9 @@ def _markers(config: CorpusConfig, name: str, tokenizer: Tokenizer, facts: Token
 
 
 def encoding_for(
-    config: CorpusConfig, located: Located, result: Result[TokenizerFacts], transform: Transform | None
+    config: CorpusConfig, located: Located, result: Result[TokenizerFacts], transform: Transform | None, folder: Path
 ) -> Encoding:
+    """`folder` is the config's."""
     for name in result.files:
         result.checked(name)
     tokenizer = Tokenizer.open(result.folder)
@@ -145,6 +159,9 @@ def encoding_for(
     if located.kind != "hub" or (not result.facts.get("class_checked") and tokenizer.is_converted):
         check_class(located)
     markers = _markers(config, located.name, tokenizer, result.facts)
+    chat = None
+    if config.chat:
+        chat = chat_for(config, folder, located.name, tokenizer, result.facts.get("chat") or chat_settings(located))
     reading = ReadOptions(
         config.text_field,
         config.id_field,
@@ -155,5 +172,7 @@ def encoding_for(
         where=config.where,
         text=config.text,
         transform=transform,
+        chat=chat,
     )
-    return Encoding(tokenizer, located.name, located.commit, result, markers, reading, config.keep_empty)
+    parses = bool(config.parse_special_tokens)
+    return Encoding(tokenizer, located.name, located.commit, result, markers, reading, config.keep_empty, parses)

@@ -39,8 +39,8 @@ class ShardFacts(Amounts):
     engine: str
     why_not_fast: str | None
     diverted: int
-    trained_tokens: NotRequired[int]
-    """Only of conversations."""
+    spelling_specials: NotRequired[int]
+    """Documents whose text spells a special token. Older stores did not count them."""
     lacking: NotRequired[dict[str, list[str]]]
     """For each of `where`, `text` and `transform`, the fields that it names and no row has."""
 

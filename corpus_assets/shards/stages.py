@@ -66,6 +66,8 @@ class Tokenize(Stage[ShardFacts]):
             "where": reading.where,
             "text": reading.text,
             "transform": reading.transform and reading.transform.key,
+            "chat": reading.chat and reading.chat.key,
+            "parse_special_tokens": encoding.parses_specials or None,
             "folders": folder_values(file) if reading.is_shaped else None,
         }
         return key_of(common, self.content, file.format, *(item for item in optional.items() if item[1] is not None))

@@ -16,6 +16,7 @@ from corpus_assets.bulk_io import BulkReader
 from corpus_assets.errors import DamagedResult
 from corpus_assets.hashing import hash_bytes
 from corpus_assets.shards.shard import TABLE, TOKENS, TokenizedShard, part_name
+from corpus_assets.shards.spans import SPANS, whole_spans
 
 SCHEMA = pa.schema(
     [
@@ -110,7 +111,10 @@ class Piece:
         return [*parts, replace(part, documents=documents, tokens=tokens, cut=self.cut)]
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """Each has "length", "size" (with markers), "truncated", and `columns`: of SCHEMA's, "shard" and "tokens"."""
+        """Each has "length", "size" (with markers), "truncated", and `columns`: of SCHEMA's, and those that follow.
+
+        They are "shard", "tokens", "spans" (of the trained tokens) and "before" (how many markers come first).
+        """
         if not (left := self.documents):
             return
         result, width = self.shard.result, self.shard.encoding.width
@@ -141,7 +145,8 @@ class Piece:
     def _stored(self, columns: Sequence[str]) -> Iterator[tuple[Start, dict[str, pa.Array], Array, Mask | None, bytes]]:
         """For each batch of the table: its place, its columns, its sizes, which rows are in, and its tokens' hash."""
         result, (first_part, first, token, row) = self.shard.result, self.start
-        stored = [number for number, name in enumerate(SCHEMA.names) if name == "length" or name in columns]
+        names = [*SCHEMA.names, SPANS.name] if self.shard.has_masks else SCHEMA.names
+        stored = [number for number, name in enumerate(names) if name == "length" or name in columns]
         options = pa.ipc.IpcReadOptions(included_fields=stored, use_threads=False)
         for part in range(first_part, self.shard.parts):
             name = part_name(TABLE, part)
@@ -158,6 +163,11 @@ class Piece:
 
     def _completed(self, found: dict[str, pa.Array], sizes: Array, columns: Sequence[str]) -> pa.RecordBatch:
         found |= {"size": from_numpy(sizes), "truncated": from_numpy(np.zeros(len(sizes), bool))}
+        if "spans" in columns:
+            # It goes last, so that the batches of conversations and of plain text can be joined.
+            found["spans"] = found.pop("spans") if self.shard.has_masks else whole_spans(sizes)
+        if "before" in columns:
+            found["before"] = from_numpy(np.full(len(sizes), len(self.shard.encoding.markers.before), np.int32))
         if "shard" in columns:
             found["shard"] = from_numpy(np.full(len(sizes), self.number, np.int32))
         if "source" in columns and self.shard.file.label is not None:
@@ -182,7 +192,8 @@ def cut_to(batch: pa.RecordBatch, sizes: Array, like: TokenizedShard) -> pa.Reco
     if not is_cut.any():
         return batch
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-    lengths = np.clip(sizes - len(like.encoding.markers.before), 0, to_numpy(batch["length"]))
+    before = to_numpy(batch["before"]) if "before" in columns else len(like.encoding.markers.before)
+    lengths = np.clip(sizes - before, 0, to_numpy(batch["length"]))
     columns["size"], columns["length"] = from_numpy(sizes.astype(np.int32)), from_numpy(lengths.astype(np.int32))
     columns["truncated"] = from_numpy(is_cut | to_numpy(batch["truncated"]))
     if "tokens" in columns:

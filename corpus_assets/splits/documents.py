@@ -150,7 +150,8 @@ class Reordered(_Documents[Run]):
     def sections_by_pair(self, scratch: Scratch, most_tokens: int | None) -> list[Sequence[Section]]:
         """One pass over the shards serves all the pairs."""
         pairs = self.pairs(most_tokens)
-        sections = gather(scratch, self.pieces, [run for pair in pairs for run in pair.parts], ["tokens"])
+        columns = ["tokens", "spans"] if any(piece.shard.has_masks for piece in self.pieces) else ["tokens"]
+        sections = gather(scratch, self.pieces, [run for pair in pairs for run in pair.parts], columns)
         firsts = [section.first for section in sections]
         starts = [bisect.bisect_left(firsts, first) for _, first in with_firsts(pairs)]
         return [sections[start:stop] for start, stop in itertools.pairwise([*starts, len(sections)])]

@@ -56,6 +56,8 @@ class Gathered:
 def gather(scratch: Scratch, pieces: Sequence[Piece], runs: Sequence[Run], columns: Sequence[str]) -> list[Gathered]:
     """No section reaches across two runs."""
     like = pieces[0].shard
+    if len({piece.shard.encoding.markers.before for piece in pieces}) > 1:
+        columns = [*columns, "before"]
     width = like.encoding.width if "tokens" in columns else 0
     runs = [part for parts in scratch.each(_parts, ((run, width) for run in runs if run.documents)) for part in parts]
     sections = stored_sections(scratch, pieces, SPILLED_TOKENS if width else None)

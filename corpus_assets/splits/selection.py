@@ -67,7 +67,10 @@ class Selection:
 
     @property
     def may_lack_a_marker(self) -> bool:
-        return self.tokens == self.options.max_tokens and bool(self.encoding.markers.after)
+        """A conversation's last marker is the token that ends its last turn."""
+        return self.tokens == self.options.max_tokens and bool(
+            self.encoding.markers.after or self.encoding.reading.chat
+        )
 
     @property
     def rows(self) -> int | None:

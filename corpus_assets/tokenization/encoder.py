@@ -56,12 +56,12 @@ class EngineMismatch(CorpusError):
 class Encoder:
     """Safe to call from several threads."""
 
-    def __init__(self, tokenizer: Tokenizer, *, uses_own_threads: bool = False) -> None:
+    def __init__(self, tokenizer: Tokenizer, *, uses_own_threads: bool = False, is_fast: bool = True) -> None:
         self.reference = load_reference(tokenizer)
         self.engine: str = tokenizer.library
         self.why_not_fast: str | None = None
         self._fast = None
-        if tokenizer.library == "bytes":
+        if tokenizer.library == "bytes" or not is_fast:
             return
         try:
             json, self._diverting = accelerate(tokenizer)
@@ -76,13 +76,13 @@ class Encoder:
         if self.engine == "bytes" or not len(texts):
             return Encoded(*bytes_and_offsets(texts))
         if self._fast is None:
-            return _joined(self._by_reference(texts))
+            return joined(self._by_reference(texts))
         encoded = Encoded(*self._fast.encode(texts))
         if len(documents := diverted(texts, self._diverting)):
             parts = [encoded.of(document) for document in range(len(texts))]
             for document, ids in zip(documents, self._by_reference(texts.take(from_numpy(documents))), strict=True):
                 parts[document] = ids
-            encoded = _joined(parts, len(documents))
+            encoded = joined(parts, len(documents))
         self._cross_check(texts, encoded)
         return encoded
 
@@ -108,7 +108,7 @@ class Encoder:
             raise EngineMismatch(document)
 
 
-def _joined(parts: list[Ids], diverted: int = 0) -> Encoded:
+def joined(parts: list[Ids], diverted: int = 0) -> Encoded:
     ids = np.concatenate(parts, dtype=np.uint32, casting="unsafe")
     return Encoded(ids, offsets_of(np.fromiter(map(len, parts), np.int64, len(parts))), diverted)
 

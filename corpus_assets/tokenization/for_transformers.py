@@ -8,8 +8,8 @@ import msgspec
 
 from corpus_assets.disk import write_durably
 from corpus_assets.tokenization.byte_level import PATTERNS, added_token, pre_tokenizer, ranks_json
-from corpus_assets.tokenization.reference import BYTES_MARKERS, load_reference
-from corpus_assets.tokenization.tokenizer import JSON_FILE, Tokenizer
+from corpus_assets.tokenization.reference import load_reference
+from corpus_assets.tokenization.tokenizer import BYTES_MARKERS, JSON_FILE, Tokenizer
 
 CONFIG_FILE = "tokenizer_config.json"
 # The tokenizer.json of a tiktoken encoding lacks its special tokens, and is part of the build as it is. From the

@@ -20,8 +20,11 @@ ENCODINGS = ("gpt2", "r50k_base", "p50k_base", "p50k_edit", "cl100k_base", "o200
 MARKER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 ADDED_TOKENS_FILE = "added_tokens.json"
 CHAT_TEMPLATE_FILE = "chat_template.jinja"
+TEMPLATE_FILES = {"default": CHAT_TEMPLATE_FILE, "tool_use": "additional_chat_templates/tool_use.jinja"}
+PROCESSOR_TEMPLATE_FILE = "chat_template.json"
 TEKKEN_FILE = "tekken.json"
-_SETTINGS_FILES = (*MARKER_FILES, CHAT_TEMPLATE_FILE)
+_CHAT_FILES = (*TEMPLATE_FILES.values(), PROCESSOR_TEMPLATE_FILE)
+_SETTINGS_FILES = (*MARKER_FILES, *_CHAT_FILES)
 
 
 class ModelKind(NamedTuple):
@@ -60,7 +63,7 @@ class Located:
     def identity(self) -> object:
         """Changes whenever the tokenizer may have."""
         # These decide no id, unless one is the model. Added tokens only decide whether it is refused.
-        idle = {ADDED_TOKENS_FILE, CHAT_TEMPLATE_FILE, TEKKEN_FILE, "qwen.tiktoken"}
+        idle = {ADDED_TOKENS_FILE, *_CHAT_FILES, TEKKEN_FILE, "qwen.tiktoken"}
         idle.discard(next((name for name in MODEL_FILES if name in self.files), ""))
         hashes = {name: hash_file(path) for name, path in self.files.items() if name not in idle}
         return self.kind, hashes or self.name, self.commit, self.pattern, self.special_tokens

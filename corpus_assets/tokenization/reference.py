@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from corpus_assets.errors import CorpusError
 from corpus_assets.tokenization.byte_level import ranks_of, spell
-from corpus_assets.tokenization.tokenizer import JSON_FILE, SENTENCEPIECE_FILE, Tokenizer
+from corpus_assets.tokenization.tokenizer import BYTES_MARKERS, JSON_FILE, SENTENCEPIECE_FILE, Tokenizer, steps_of
 
 Ids = NDArray[Any]
-BYTES_MARKERS = {256: "<|eod|>", 257: "<|bos|>"}
 
 
 class Reference(Protocol):
@@ -31,16 +30,17 @@ class Reference(Protocol):
 class TokenizersReference:
     """Either line of the library: 1.0, or the 0.2x that transformers needs, which raises bare Exceptions."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, *, parses_specials: bool = False) -> None:
         import tokenizers
 
         self._is_older = tokenizers.__version__.startswith("0.")
+        self._as_text = not parses_specials
         try:
             loaded: Any = tokenizers.Tokenizer.from_str(content.decode())
             if self._is_older:
                 loaded.no_padding()
                 loaded.no_truncation()
-                loaded.encode_special_tokens = True
+                loaded.encode_special_tokens = self._as_text
                 # The worker pool decides how many cores are used.
                 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
             else:
@@ -59,7 +59,7 @@ class TokenizersReference:
                 encodings = self._loaded.encode_batch_fast(texts, add_special_tokens=False)
                 return [np.array(encoding.ids, np.uint32) for encoding in encodings]
             encodings = self._loaded.encode_batch(
-                texts, add_special_tokens=False, encode_special_tokens=True, padding=None, truncation=None
+                texts, add_special_tokens=False, encode_special_tokens=self._as_text, padding=None, truncation=None
             )
         except Exception as error:
             raise CorpusError(f"the tokenizers library cannot encode a document: {error}") from None
@@ -166,3 +166,15 @@ _REFERENCES: dict[str, Callable[[Tokenizer], Reference]] = {
 @lru_cache(maxsize=1)
 def load_reference(tokenizer: Tokenizer) -> Reference:
     return _REFERENCES[tokenizer.library](tokenizer)
+
+
+@lru_cache(maxsize=1)
+def continuing_reference(tokenizer: Tokenizer) -> Reference | None:
+    """For text after a special token, if that differs: Llama's and Mistral's put a space only before the first text."""
+    steps = steps_of(tokenizer)
+    if not (firsts := [step for step in steps.flattened if step.get("prepend_scheme") == "first"]):
+        return None
+    for step in firsts:
+        step["prepend_scheme"] = "never"
+    content = json.loads((tokenizer.folder / JSON_FILE).read_bytes())
+    return TokenizersReference(json.dumps(content | {"pre_tokenizer": steps.pre_tokenizer}).encode())

@@ -1,7 +1,7 @@
 """What `transformers` adds to a tokenizer's vocabulary: the rules of its class, and its template."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
@@ -12,7 +12,9 @@ from corpus_assets.tokenization.locating import (
     ADDED_TOKENS_FILE,
     CHAT_TEMPLATE_FILE,
     MARKER_FILES,
+    PROCESSOR_TEMPLATE_FILE,
     TEKKEN_FILE,
+    TEMPLATE_FILES,
     Located,
 )
 from corpus_assets.tokenization.makers import is_tekken
@@ -29,6 +31,13 @@ _AGREEING = {
 # XLM-R, mBART and NLLB use this name, and all of them shift the file's ids.
 _FAIRSEQ_FILE = "sentencepiece.bpe.model"
 _DO_WITHOUT = "Or drop add_special_tokens; for `preprocess`, give --tokenizer-hf-no-include-special-tokens."
+
+
+class ChatSettings(TypedDict):
+    templates: dict[str, str]
+    """By name."""
+    tokens: dict[str, str]
+    """Such as "bos_token"."""
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -48,12 +57,24 @@ def passed_on(located: Located) -> dict[str, Any]:
     found = {key: _setting(settings, key) for key in ("chat_template", "pad_token", "unk_token", "model_max_length")}
     if path := located.find(CHAT_TEMPLATE_FILE):
         found["chat_template"] = path.read_text("utf-8", "replace")
-    # Older files describe a token with an object.
-    return {
-        key: value.get("content") if key.endswith("_token") and isinstance(value, dict) else value
-        for key, value in found.items()
-        if value is not None
-    }
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def chat_settings(located: Located) -> ChatSettings:
+    settings = read_settings(located)
+    tokens = {key: _setting(settings, key) for given in settings for key in given if key.endswith("_token")}
+    files = {name: located.find(file) for name, file in TEMPLATE_FILES.items()}
+    templates = {name: path.read_text("utf-8", "replace") for name, path in files.items() if path}
+    found = templates or _setting(settings, "chat_template")
+    if not found and (path := located.find(PROCESSOR_TEMPLATE_FILE)):
+        found = read_json(path).get("chat_template")
+    try:
+        if isinstance(found, list):
+            found = {named["name"]: named["template"] for named in found}
+        templates = msgspec.convert({"default": found} if isinstance(found, str) else found or {}, dict[str, str])
+    except (KeyError, TypeError, msgspec.ValidationError):
+        raise CorpusError(f"the chat_template of {located.name} is no text, nor a list of named templates.") from None
+    return {"templates": templates, "tokens": {key: token for key, token in tokens.items() if isinstance(token, str)}}
 
 
 def check_class(located: Located) -> None:
@@ -102,7 +123,9 @@ def template_of(located: Located) -> Markers:
 
 
 def _setting(settings: list[dict[str, Any]], key: str) -> Any:
-    return next((given[key] for given in settings if given.get(key) is not None), None)
+    value = next((given[key] for given in settings if given.get(key) is not None), None)
+    # Older files describe a token with an object.
+    return value.get("content") if key.endswith("_token") and isinstance(value, dict) else value
 
 
 def _class_name(settings: list[dict[str, Any]]) -> str:

@@ -1,0 +1,108 @@
+"""The shapes that conversations come in, all turned into the messages that transformers gives a template."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from corpus_assets.display import quoted
+
+Message = dict[str, Any]
+
+_SHAREGPT_ROLES = {
+    **{role: role for role in ("system", "user", "assistant", "tool")},
+    "human": "user",
+    "gpt": "assistant",
+    "observation": "tool",
+    "function_call": "assistant",
+}
+_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+
+
+class BadConversation(Exception):
+    """Its message says why. The row is a bad record."""
+
+
+class Conversation(NamedTuple):
+    messages: list[Message]
+    first: int
+    """The messages before this one are only a prompt."""
+    variables: dict[str, Any]
+    """What else the row gives the template."""
+
+
+def conversation_of(row: Mapping[str, Any], fields: Mapping[str, str]) -> Conversation | None:
+    """`fields` names the row's field for each part. None if the row has no conversation."""
+    parts = {part: value for part, field in fields.items() if (value := row[field]) is not None}
+    prompt = _turns(parts["system"], fields["system"], "system") if parts.get("system") else []
+    if "messages" in parts:
+        rest = _messages(_unpacked(parts["messages"]), fields["messages"])
+    elif "completion" in parts:
+        if "prompt" not in parts:
+            raise BadConversation(f'this row has "{fields["completion"]}", but no "{fields["prompt"]}"')
+        prompt += _turns(parts["prompt"], fields["prompt"], "user")
+        rest = _turns(parts["completion"], fields["completion"], "assistant")
+    else:
+        return None
+    variables: dict[str, Any] = {}
+    if given := _unpacked(parts.get("variables")):
+        if not isinstance(given, dict):
+            raise BadConversation(f'"{fields["variables"]}" is not an object')
+        variables |= given
+    if tools := _unpacked(parts.get("tools")):
+        variables["tools"] = _objects(tools, fields["tools"], "tools")
+    return Conversation(prompt + rest, len(prompt), variables)
+
+
+def _unpacked(value: Any) -> Any:
+    """A column that cannot nest, or whose rows differ in shape, holds JSON as text."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
+
+
+def _objects(value: Any, field: str, what: str) -> list[dict[str, Any]]:
+    if isinstance(value, list):
+        items = [item if type(item) is dict else _unpacked(item) for item in value]
+        if {*map(type, items)} <= {dict}:
+            return items
+    raise BadConversation(f'"{field}" is not a list of {what}')
+
+
+def _turns(value: Any, field: str, role: str) -> list[Message]:
+    return [{"role": role, "content": value}] if isinstance(value, str) else _messages(value, field)
+
+
+def _messages(value: Any, field: str) -> list[Message]:
+    return [message if is_plain(message) else _message(message) for message in _objects(value, field, "messages")]
+
+
+def is_plain(message: Message) -> bool:
+    """Whether it has a role, a text and nothing else."""
+    return len(message) == 2 and type(message.get("role")) is type(message.get("content")) is str
+
+
+def _message(given: Message) -> Message:
+    message = {key: value for key, value in given.items() if value is not None}
+    if "role" not in message and "from" in message:
+        message = _from_sharegpt(message)
+    if not isinstance(message.get("role"), str):
+        raise BadConversation(f'a message has no "role" or "from"; it has {quoted([*message]) or "no keys"}')
+    if reasoning := [message[key] for key in _REASONING_KEYS if key in message]:
+        message = {"thinking": reasoning[0], **message, "reasoning_content": reasoning[0]}
+    # A template would print it as Python does, or leave the turn empty.
+    content = message.get("content", "" if reasoning or message.get("tool_calls") else None)
+    if content is None or not (isinstance(content, str | list) or message["role"] in ("tool", "ipython")):
+        raise BadConversation(f'a message of {quoted([message["role"]])} has no text in "content" or "value"')
+    return message
+
+
+def _from_sharegpt(given: Message) -> Message:
+    speaker, content = str(given.pop("from")), given.pop("value", None)
+    if speaker not in _SHAREGPT_ROLES:
+        raise BadConversation(f"a message is from {quoted([speaker])}, and not from {quoted([*_SHAREGPT_ROLES])}")
+    if speaker == "function_call":
+        calls = _unpacked(content)
+        calls = _objects(calls if isinstance(calls, list) else [calls], speaker, "calls")
+        given["tool_calls"], content = [{"type": "function", "function": call} for call in calls], ""
+    return {"role": _SHAREGPT_ROLES[speaker], **({} if content is None else {"content": content}), **given}

@@ -1,0 +1,140 @@
+"""Renders a batch of rows. It holds the GIL throughout, so it may run in a process of its own."""
+
+import functools
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from corpus_assets.chat.columns import rows_of
+from corpus_assets.chat.conversations import BadConversation, Conversation, conversation_of
+from corpus_assets.chat.settings import Chat
+from corpus_assets.chat.templates import Template
+from corpus_assets.chat.turns import Turns, UnknownMask, any_of
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass
+class Rendered:
+    """Numbers count the rows given."""
+
+    kept: list[int] = field(default_factory=list)
+    texts: list[bytes] = field(default_factory=list)
+    defused: dict[int, bytes] = field(default_factory=dict)
+    """By place among the texts: the same, with a letter changed in each special token that a message spelled."""
+    edges: list[int] = field(default_factory=list)
+    """Where each trained part starts and stops, in bytes, counting through all the texts."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    faults: list[tuple[int, str]] = field(default_factory=list)
+    refusal: tuple[int, str] | None = None
+    surrogates_replaced: int = 0
+
+
+def render(chat: Chat, rows: list[dict[str, Any]] | pa.RecordBatch) -> Rendered:
+    renderer, done, size = _renderer(chat), Rendered(), 0
+    for number, row in enumerate(rows if isinstance(rows, list) else rows_of(rows)):
+        try:
+            if isinstance(row, str):
+                raise BadConversation(f"the conversation cannot be read ({row})")
+            if (conversation := conversation_of(row, chat.entry["fields"])) is None:
+                done.dropped["absent"] += 1
+                continue
+            try:
+                pieces, text = renderer.run(conversation)
+            except UnicodeEncodeError:
+                done.surrogates_replaced += 1
+                pieces, text = renderer.run(_changed(conversation, functools.partial(_SURROGATE.sub, "\ufffd")))
+        except (BadConversation, RecursionError) as error:
+            done.faults.append((number, str(error)))
+            continue
+        except UnknownMask as error:
+            done.refusal = number, str(error)
+            break
+        if not any(pieces[1::2]):
+            done.dropped["nothing_to_train"] += 1
+            continue
+        if text:
+            done.defused[len(done.texts)] = b"".join(pieces)
+        done.kept.append(number)
+        done.texts.append(text or b"".join(pieces))
+        *edges, size = itertools.accumulate(map(len, pieces), initial=size)
+        done.edges += edges[1:]
+    return done
+
+
+class _Renderer:
+    def __init__(self, chat: Chat) -> None:
+        self._chat = chat
+        self._special = re.compile(any_of(chat.specials))
+        self._initials = {token[0] for token in chat.specials}
+        sources = chat.entry["templates"]
+        self._turns = {name: Turns(Template(source, chat.entry), chat.specials) for name, source in sources.items()}
+
+    def run(self, conversation: Conversation) -> tuple[list[bytes], bytes | None]:
+        """The pieces from `Turns.cut`. If messages spell special tokens, also the text that is not defused."""
+        messages, first, variables = conversation
+        answers = [number for number in range(first, len(messages)) if messages[number]["role"] == "assistant"]
+        train_on = self._chat.entry["train_on"]
+        if not (messages if train_on == "all" else answers):
+            return [], None
+        if train_on == "last":
+            conversation = conversation._replace(first=answers[-1])
+        turns = self._turns["tool_use" if "tools" in variables and "tool_use" in self._turns else "default"]
+        if "tool_calls" not in turns.template.source and any(m.get("tool_calls") for m in messages):
+            raise BadConversation("it has tool calls, which the chat template leaves out")
+        text, real = turns.template.render(messages, variables), None
+        if self._spells_special(conversation):
+            real = text.encode()
+            if not self._chat.parses_messages:
+                conversation = _changed(conversation, self._defused)
+                text = turns.template.render(conversation.messages, conversation.variables)
+                if len(text.encode()) != len(real):
+                    raise BadConversation(
+                        "a message spells a special token that the chat template acts on, so it cannot stay text "
+                        "(parse_special_tokens would make it the token)"
+                    )
+        elif not text.isascii():
+            # A lone surrogate must raise before it can pass for an edge.
+            text.encode()
+        pieces = ["", text, ""] if train_on == "all" else turns.cut(conversation, text)
+        return [piece.encode() for piece in pieces], real
+
+    def _spells_special(self, conversation: Conversation) -> bool:
+        texts: list[str] = []
+        _collect([conversation.messages, conversation.variables], texts)
+        joined = "\0".join(texts)
+        # Looking for one character is many times quicker than the expression.
+        return any(initial in joined for initial in self._initials) and bool(self._special.search(joined))
+
+    def _defused(self, text: str) -> str:
+        """A neighbouring character has as many bytes."""
+        return re.sub(f"(?s)(?={self._special.pattern}).", lambda initial: chr(ord(initial[0]) ^ 1), text)
+
+
+_renderer = functools.lru_cache(maxsize=4)(_Renderer)
+
+
+def _collect(values: Iterable[Any], texts: list[str]) -> None:
+    for value in values:
+        if type(value) is str:
+            texts.append(value)
+        elif type(value) is dict:
+            _collect((*value, *value.values()), texts)
+        elif type(value) is list:
+            _collect(value, texts)
+
+
+def _changed(conversation: Conversation, change: Callable[[str], str]) -> Conversation:
+    def changed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {changed(key): changed(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [*map(changed, value)]
+        return change(value) if isinstance(value, str) else value
+
+    return Conversation(*map(changed, conversation))
