@@ -12,7 +12,8 @@ class Shuffle:
     def __init__(self, count: int, seed: Sequence[int]) -> None:
         self._count, self._side = count, math.isqrt(count - 1) + 1
         # NumPy promises that RandomState, unlike its newer generators, gives the same numbers in every version.
-        self._turns = np.random.RandomState(seed).randint(self._side, size=(4, self._side), dtype=np.int64).tolist()
+        dice = np.random.RandomState(seed)
+        self._turns: list[list[int]] = dice.randint(self._side, size=(4, self._side), dtype=np.int64).tolist()
 
     def at(self, place: int) -> int:
         side, (first, second, third, fourth) = self._side, self._turns

@@ -3,13 +3,15 @@
 import hashlib
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from corpus_assets.disk import replacing
 from corpus_assets.hashing import hash_file
 from corpus_assets.sources.background import in_background
 from corpus_assets.sources.compressions import COMPRESSIONS, decompressed
-from corpus_assets.sources.files import Reply, SourceFile
+from corpus_assets.sources.files import Reply, SourceFile, scheme_of
 from corpus_assets.sources.partial import appending, take_over
 from corpus_assets.sources.schemes import scheme_for
 from corpus_assets.sources.transfer import BLOCK_BYTES, Advance, ChangedSource, SpoiledTransfer, call_remote, may_pass
@@ -32,6 +34,18 @@ def fetch(file: SourceFile, target: Path, advance: Advance, partial: Path | None
     finally:
         if not (path.exists() and path.stat().st_size):
             shutil.rmtree(partial, ignore_errors=True)
+
+
+def open_file(file: SourceFile, start: int) -> AbstractContextManager[Reply]:
+    if scheme_of(file.location):
+        return scheme_for(file.location).client().open_file(file, start)
+    return _open_local(file, start)
+
+
+@contextmanager
+def _open_local(file: SourceFile, start: int) -> Iterator[Reply]:
+    with open(file.location, "rb", buffering=0) as stream:
+        yield Reply(iter(lambda: stream.read(BLOCK_BYTES), b""), stream.seek(start))
 
 
 class _Download:
@@ -63,8 +77,7 @@ class _Download:
         file = self._file
         # Servers refuse a range that starts at the end.
         start = min(self._target.stat().st_size, max(file.size - 1, 0))
-        opening = scheme_for(file.location).client().open_file(file, start)
-        with in_background(opening, lambda: self._advance(0)) as reply:
+        with in_background(open_file(file, start), lambda: self._advance(0)) as reply:
             if (received := reply.start) > start:
                 raise SpoiledTransfer("the server sent another part than was asked for")
             with appending(self._target, received) as append:
@@ -82,17 +95,17 @@ class _Download:
             raise SpoiledTransfer(f"the download had {size:,} bytes in place of the listed {file.size:,}")
         kind = str(file.content).partition(":")[0]
         if kind != "etag":
-            if _content_of(path, kind) != file.content:
+            if checksum_of(path, kind) != file.content:
                 raise SpoiledTransfer(f"the download did not have the listed {kind}")
         elif tag := re.fullmatch(r'"?([0-9a-f]{32})"?', reply.etag or ""):
             # Such a tag is nearly always the MD5. On an encrypted bucket it is not, and two downloads must agree.
-            md5 = _content_of(path, "md5")
+            md5 = checksum_of(path, "md5")
             if md5 != f"md5:{tag[1]}" and md5 not in self._md5s:
                 self._md5s.add(md5)
                 raise SpoiledTransfer("the download matched neither its ETag nor an earlier download")
 
 
-def _content_of(path: Path, kind: str) -> str:
+def checksum_of(path: Path, kind: str) -> str:
     if kind == "xxh128":
         return hash_file(path)
     # Git hashes a header before the bytes.

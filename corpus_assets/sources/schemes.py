@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, cast
 
 from corpus_assets.errors import CorpusError
-from corpus_assets.sources.files import Listing, Reply, SourceFile, parse_hub_url, scheme_of
+from corpus_assets.sources.files import Listing, Reply, SourceFile, has_wildcard, parse_hub_url, scheme_of
 from corpus_assets.sources.pins import Pins
-from corpus_assets.sources.redaction import public_url
+from corpus_assets.sources.redaction import public_url, refuse_unparsable
 
 
 class Client(Protocol):
@@ -50,6 +50,8 @@ class Scheme(NamedTuple):
     """None if its listings are not pinned."""
     package: str | None = None
     """What it needs beyond our own dependencies."""
+    holds_builds: bool = False
+    """Whether `shipping` has a module of the same name."""
 
     def client(self) -> Client:
         """Imported only now: each takes longer to import than the demo takes to build."""
@@ -62,9 +64,9 @@ class Scheme(NamedTuple):
 
 
 SCHEMES = {
-    "hf": Scheme("hub", _hub_address),
-    "s3": Scheme("s3", package="s3fs"),
-    "gs": Scheme("gs", package="gcsfs"),
+    "hf": Scheme("hub", _hub_address, holds_builds=True),
+    "s3": Scheme("s3", package="s3fs", holds_builds=True),
+    "gs": Scheme("gs", package="gcsfs", holds_builds=True),
     "http": Scheme("web"),
     "https": Scheme("web"),
     "stdlib": Scheme("stdlib", address=None),
@@ -76,6 +78,19 @@ def scheme_for(url: str) -> Scheme:
         known = ", ".join(f"{other}://" for other in SCHEMES)
         raise CorpusError(f"{name}:// is not supported. Use a path, or one of {known}.")
     return SCHEMES[name]
+
+
+def check_build_address(url: str) -> None:
+    """Refuses an address that no build can be pushed to or pulled from. One that passes holds no credentials."""
+    if not (name := scheme_of(url)):
+        return
+    if name not in (known := [other for other, scheme in SCHEMES.items() if scheme.holds_builds]):
+        raise CorpusError(f"{name}:// cannot hold builds. Use a folder, or one of {'://, '.join(known)}://.")
+    refuse_unparsable(url)
+    if has_wildcard(url) or "#" in url or {"", ".", ".."} & {*url.partition("://")[2].rstrip("/").split("/")}:
+        raise CorpusError(f"write the address as {name}://NAME/NAME, with no wildcard, query, .. or empty name.")
+    if name == "hf" and not re.match(r"hf://datasets/[\w.-]+/[\w.-]+(@[^/]|/|$)", url):
+        raise CorpusError("write a Hub address as hf://datasets/OWNER/NAME.")
 
 
 def hub() -> Any:

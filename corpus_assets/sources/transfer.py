@@ -40,6 +40,14 @@ class ChangedSource(CorpusError):
     """The file is no longer the pinned one, and the bytes that arrived may be of either."""
 
 
+class WrongBytes(TransferError):
+    """Every try was spoiled."""
+
+
+class NotFound(CorpusError):
+    """The server has nothing at that address."""
+
+
 class BrokenTransfer(ConnectionError):
     """A download stopped short, for a reason that its client does not make clear."""
 
@@ -129,7 +137,7 @@ def _explain(what: str, error: Exception, url: str) -> CorpusError:
     elif not isinstance(error, SpoiledTransfer):
         reason = without_secrets(reason, url)
     if isinstance(error, SpoiledTransfer):
-        return TransferError(f"{what}: {reason}, {ATTEMPTS} times. If it changed at its source, run `build --refresh`.")
+        return WrongBytes(f"{what}: {reason}, {ATTEMPTS} times. If it changed at its source, run `build --refresh`.")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return CorpusError(f"{what}: {explained(error)}")
     if isinstance(error, OSError) and error.filename:
@@ -139,7 +147,7 @@ def _explain(what: str, error: Exception, url: str) -> CorpusError:
     if status in (401, 403) or is_refused or "Credentials" in type(root).__name__:
         return CorpusError(f"{what}: access was refused ({reason}). Check your credentials, and a signed URL's expiry.")
     if status == 404 or (isinstance(error, FileNotFoundError) and root is error):
-        return CorpusError(f"{what}: not found. Check the address; if the file was removed, run `build --refresh`.")
+        return NotFound(f"{what}: not found. Check the address; if the file was removed, run `build --refresh`.")
     if isinstance(root, OSError) or any(_CLIENTS.match(type(cause).__module__) for cause in _causes(error)):
         return TransferError(f"{what}: {reason}. Check the network, then run again; finished work is kept.")
     place = traceback.extract_tb(root.__traceback__ or error.__traceback__)[-1]

@@ -17,12 +17,12 @@ logging.getLogger("gcsfs").addHandler(logging.NullHandler())
 
 
 def list_url(pattern: str, revision: str | None) -> Listing:
-    return list_bucket(pattern, lambda call: call(_file_system()))
+    return list_bucket(pattern, lambda call: call(file_system()))
 
 
 @contextmanager
 def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
-    files = _file_system()
+    files = file_system()
     # The pin describes the stored bytes. Unless gzip is accepted, Google would decompress an object that has it.
     headers = files._get_headers({"Accept-Encoding": "gzip"} | range_from(start))
     options = {"headers": headers, "params": files._get_params({}), "auto_decompress": False}
@@ -35,6 +35,6 @@ def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
         )
 
 
-def _file_system() -> Any:
+def file_system() -> Any:
     # By default it would wait for a listing forever.
     return gcsfs.GCSFileSystem(use_listings_cache=False, requests_timeout=TIMEOUT.sock_read)

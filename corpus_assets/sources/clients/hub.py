@@ -28,7 +28,7 @@ for _name in ("huggingface_hub.file_download", "huggingface_hub.utils._http", "h
 
 
 def resolve_revision(repo_type: str, repo: str, revision: str) -> str:
-    @_explained(repo)
+    @explained(repo)
     def resolve() -> str:
         info = huggingface_hub.repo_info(repo, repo_type=repo_type, revision=revision, timeout=API_TIMEOUT_SECONDS)
         return str(info.sha)
@@ -70,7 +70,7 @@ def _pages(repo: str, method: str, url: str, **options: Any) -> list[Any]:
     """The client's own listings take no timeout, and start again from the first page after an error."""
     entries: list[Any] = []
 
-    @_explained(repo)
+    @explained(repo)
     def add_page() -> str:
         response = get_session().request(
             method, url, headers=build_hf_headers(), timeout=API_TIMEOUT_SECONDS, **options
@@ -97,7 +97,7 @@ def _describe(repo: str, name: str, entry: dict[str, Any], commit: str | None) -
 @contextmanager
 def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
     repo, _, path = parse_hub_url(file.location)
-    with _explained(repo):
+    with explained(repo):
         url = huggingface_hub.hf_hub_url(repo, path, repo_type="dataset", revision=file.revision)
         metadata = huggingface_hub.get_hf_file_metadata(url)
         # The Hub's client installs hf_xet only on the processors that it is built for.
@@ -125,7 +125,7 @@ def model_file(repo: str, revision: str, name: str) -> Path | None:
     """A tokenizer's file, through the client's own cache. None if the repo has no such file."""
     absent = Path(constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", ".no_exist", revision, name)
 
-    @_explained(repo)
+    @explained(repo)
     def download() -> Path | None:
         try:
             return Path(huggingface_hub.hf_hub_download(repo, name, revision=revision))
@@ -156,7 +156,7 @@ def _gated(repo: str) -> CorpusError:
 
 
 @contextmanager
-def _explained(repo: str) -> Iterator[None]:
+def explained(repo: str) -> Iterator[None]:
     try:
         yield
     except errors.GatedRepoError:

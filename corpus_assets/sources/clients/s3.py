@@ -13,7 +13,7 @@ from corpus_assets.sources.transfer import range_from, start_of
 
 
 def list_url(pattern: str, revision: str | None) -> Listing:
-    return list_bucket(pattern, _ask)
+    return list_bucket(pattern, ask)
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
         bucket, key, _ = files.split_path(file.location)
         return files.loop, files.call_s3("get_object", Bucket=bucket, Key=key, **range_from(start), **files.req_kw)
 
-    loop, response = _ask(get)
+    loop, response = ask(get)
     try:
         refuse_other_version(file, response.get("ETag"))
         is_gzipped = "gzip" in response.get("ContentEncoding", "")
@@ -31,7 +31,7 @@ def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
         loop.call_soon_threadsafe(response["Body"].close)
 
 
-def _ask(call: Callable[[Any], Any]) -> Any:
+def ask(call: Callable[[Any], Any]) -> Any:
     try:
         return call(s3fs.S3FileSystem(use_listings_cache=False))
     except NoCredentialsError:
