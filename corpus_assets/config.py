@@ -20,6 +20,7 @@ from corpus_assets.readers.options import DEFAULT_DOCUMENT_LIMIT, LARGEST_DOCUME
 from corpus_assets.rows.transform import Transform, read_transform
 from corpus_assets.schema import Section, parse
 from corpus_assets.sources.files import LAYOUTS, scheme_of
+from corpus_assets.sources.schemes import check_build_address
 
 CONFIG_VARIABLE = "CORPUS_ASSETS_CONFIG"
 CONFIG_NAME = "corpora.yaml"
@@ -31,6 +32,14 @@ def _check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
         raise ValueError("a name starts with a letter or digit and holds only letters, digits, _ and -")
     return name
+
+
+def _check_destination(url: str) -> str:
+    try:
+        check_build_address(url)
+    except CorpusError as error:
+        raise ValueError(str(error)) from None
+    return url
 
 
 def _not_boolean(value: Any) -> Any:
@@ -240,6 +249,7 @@ class CorpusConfig(Section):
     keep_raw: bool = True
     snapshot_every: Count = 1_000_000
     schedule: Text | None = None
+    push_to: Annotated[Text, AfterValidator(_check_destination)] | None = None
     export: Annotated[tuple[Export, ...], OneOrMore, AfterValidator(lambda e: tuple(dict.fromkeys(e)))] = ()
     pack: Annotated[
         Pack | None, BeforeValidator(lambda p: p if p is None or isinstance(p, dict | Pack) else {"length": p})
@@ -275,7 +285,7 @@ class CorpusConfig(Section):
                 yield ('the key "tokenizer" is missing. Add one, such as "tokenizer: gpt2".')
         elif not all(split.mix for split in self.splits.values()):
             yield ('in a mixture every split is a "mix". Put files and holdouts in the corpora it draws on.')
-        elif misplaced := self.model_fields_set - {"splits", "export", "pack", "schedule", "snapshot_every"}:
+        elif misplaced := self.model_fields_set - {"splits", "export", "pack", "schedule", "snapshot_every", "push_to"}:
             yield (f"a mixture takes {quoted(sorted(misplaced))} from the corpora it draws on. Remove it.")
         if self.text and self.text_field != "text":
             yield '"text" takes the place of "text_field". Remove one of them.'
@@ -307,7 +317,7 @@ class Settings(Section):
     @classmethod
     def _check_output(cls, output: str) -> str:
         if scheme_of(output):
-            raise ValueError("this must be a local folder, not a URL. Build locally, then copy the build there.")
+            raise ValueError("this must be a local folder, not a URL. Build locally, and set push_to on each corpus.")
         return output
 
     def mistakes(self) -> Iterator[str]:
@@ -359,6 +369,11 @@ class Config:
                 self.corpus(pattern)
             found += names
         return [*dict.fromkeys(found)]
+
+    def destination(self, name: str) -> str | None:
+        """A corpus's `push_to`, with a relative folder taken from the config's."""
+        url = self.corpus(name).push_to
+        return str(self.folder / os.path.expanduser(url)) if url and not scheme_of(url) else url
 
     def corpus(self, name: str) -> CorpusConfig:
         if name not in self.corpora:

@@ -73,7 +73,7 @@ def explained(error: BaseException, flags: Flags | None = None) -> str:
     return error.worded(flags) if isinstance(error, CorpusError) else redact(str(error))
 
 
-def refuse_newer(what: Path, found: int, supported: int) -> None:
+def refuse_newer(what: Path | str, found: int, supported: int) -> None:
     if found > supported:
         raise CorpusError(
             f"{what}: format version {found} is newer than this corpus-assets reads ({supported}). "

@@ -64,7 +64,7 @@ def dataset(graph: Graph) -> dg.AssetsDefinition:
                 raise
             ledger.observe_sources(unchanged(built.plan.id))
             context.log_event(verdict(graph, None))
-            report, checks = _report(built, time.monotonic() - started), _results(context, built.checks)
+            report, checks = report_of(built, time.monotonic() - started), _results(context, built.checks)
             # If the build was made outside Dagster, `latest` is already the new one.
             if previous := next((id for id in earlier if id not in (None, built.plan.id)), None):
                 seconds = max(DIFF_SECONDS, DIFF_SHARE * (time.monotonic() - started))
@@ -94,7 +94,7 @@ def _condition(graph: Graph) -> dg.AutomationCondition[Any] | None:
     return narrowed
 
 
-def _report(built: Dataset, seconds: float) -> Report:
+def report_of(built: Dataset, seconds: float) -> Report:
     plan, manifest, splits = built.plan, built.manifest, built.manifest["splits"]
     tokenizer, markers = manifest["tokenizer"], manifest["markers"]
     described = metadata.totals(splits.values()) | {

@@ -21,7 +21,7 @@ from corpus_assets.splits.selection import Selection
 from corpus_assets.store.stage import Stage
 
 # These say how and when to build, and change no byte of the build.
-_OPERATIONAL = {"keep_raw", "schedule", "max_document_bytes"}
+_OPERATIONAL = {"keep_raw", "schedule", "push_to", "max_document_bytes"}
 
 
 @dataclass(frozen=True)
