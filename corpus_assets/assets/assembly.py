@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 
@@ -12,6 +12,7 @@ from corpus_assets.assets.automation import backfill, failing_schedule, is_cron,
 from corpus_assets.assets.dataset import dataset
 from corpus_assets.assets.graph import Graph, Options
 from corpus_assets.assets.partitioned import partitioned_asset
+from corpus_assets.assets.pushed import pushed
 from corpus_assets.assets.resource import CorpusResource
 from corpus_assets.assets.sources import sources, watcher
 from corpus_assets.config import Config, load_config
@@ -19,6 +20,7 @@ from corpus_assets.display import printable, quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.publish import Dataset
+from corpus_assets.shipping.push import Pushed
 from corpus_assets.workers.progress import Progress
 
 Upstream = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
@@ -44,20 +46,27 @@ def own_definitions() -> dg.Definitions:
 
 
 def materialize_dataset(config: Config, corpus: str, progress: Progress) -> Dataset:
-    """Runs a corpus's `dataset` job in this process, on the instance in $DAGSTER_HOME."""
+    return cast(Dataset, _materialize(config, corpus, "dataset", progress))
+
+
+def materialize_pushed(config: Config, corpus: str, progress: Progress) -> Pushed:
+    return cast(Pushed, _materialize(config, corpus, "pushed", progress))
+
+
+def _materialize(config: Config, corpus: str, asset: str, progress: Progress) -> object:
+    """Runs the asset's job in this process, on the instance in $DAGSTER_HOME."""
     graph = Graph(Project(config), corpus, Options(progress=progress))
-    job = _definitions(config, graph.options).resolve_job_def(f"{graph.identifier}_dataset")
+    job = _definitions(config, graph.options).resolve_job_def(f"{graph.identifier}_{asset}")
     quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     try:
         with dg.DagsterInstance.get() as instance:
-            built: Dataset = job.execute_in_process(quiet, instance).asset_value(graph.key("dataset"))
+            return job.execute_in_process(quiet, instance).asset_value(graph.key(asset))
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except dg.DagsterError as error:
         raise CorpusError(f"Dagster: {error}") from None
     except dg.Failure as failure:
         raise CorpusError(failure.description) from None
-    return built
 
 
 def _keys(assets: Upstream | Sequence[Upstream]) -> list[dg.AssetKey]:
@@ -84,6 +93,8 @@ def _definitions(config: Config, options: Options) -> dg.Definitions:
             log.warning(printable(problem))
         resources[graph.resource_key] = resource
         found["assets"] += [sources(graph), *(partitioned_asset(graph, step) for step in graph.steps), dataset(graph)]
+        if corpus.push_to:
+            found["assets"].append(pushed(graph))
         found["jobs"] += jobs(graph)
         found["sensors"].append(watcher(graph, resource))
         if corpus.schedule and not is_cron(corpus.schedule):

@@ -1,7 +1,8 @@
 """A corpus's jobs, and the schedule and sensor that keep it up to date.
 
 A tick starts a round: one run for each missing or changed shard. When the round's runs are over, the sensor asks for
-any shards that a cap turned out to need, and then for `dataset`. What is missing is always asked of the store.
+any shards that a cap turned out to need, and then for `dataset` and `pushed`. What is missing is always asked of the
+store.
 """
 
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import dagster as dg
 
 from corpus_assets.assets.graph import Graph
-from corpus_assets.assets.recording import is_recorded
+from corpus_assets.assets.recording import is_pushed, is_recorded
 from corpus_assets.assets.resource import PINS_TAG, CorpusResource
 from corpus_assets.pipeline.builder import open_finder
 from corpus_assets.pipeline.project import Project
@@ -27,6 +28,8 @@ def jobs(graph: Graph) -> list[Any]:
     found = [_job(graph, "dataset", ["dataset"], "Builds and publishes the corpus, with whatever it lacks.")]
     if not graph.config.is_mixture:
         found.append(_job(graph, "shards", BY_SHARD, "Downloads, tokenizes and counts one shard per run."))
+    if graph.config.push_to:
+        found.append(_job(graph, "pushed", ["pushed"], "Pushes the corpus's build, with whatever it lacks."))
     return found
 
 
@@ -70,7 +73,8 @@ def failing_schedule(graph: Graph, problem: str) -> dg.ScheduleDefinition:
 def backfill(graph: Graph, resource: CorpusResource, cron: str) -> tuple[dg.ScheduleDefinition, dg.SensorDefinition]:
     corpus, by_shard = graph.corpus, not graph.config.is_mixture
     # A schedule has one job, so this one holds both kinds of run, and each request picks its assets.
-    assets = ["dataset", *BY_SHARD] if by_shard else ["dataset"]
+    last = ["dataset", "pushed"] if graph.config.push_to else ["dataset"]
+    assets = [*last, *BY_SHARD] if by_shard else last
     job = _job(graph, "backfill", assets, "The runs that the schedule starts.")
 
     def requests(
@@ -96,9 +100,12 @@ def backfill(graph: Graph, resource: CorpusResource, cron: str) -> tuple[dg.Sche
                 f"The merge waits for shards that failed, which the next tick retries: {', '.join(missing)}"
             )
         # A file that failed and was then restored leaves nothing to build, but the graph still shows the failure.
-        if status["dataset"] == "done" and is_recorded(instance, Graph(project, corpus, graph.options)):
+        current, wanted = Graph(project, corpus, graph.options), last
+        if status["dataset"] == "done" and is_recorded(instance, current):
+            wanted = [] if is_pushed(instance, current) else last[1:]
+        if not wanted:
             return dg.SkipReason("Nothing has changed.")
-        return [dg.RunRequest(f"{round}/dataset", asset_selection=[graph.key("dataset")], tags=tags)]
+        return [dg.RunRequest(f"{round}/dataset", asset_selection=[*map(graph.key, wanted)], tags=tags)]
 
     def is_busy(instance: dg.DagsterInstance, but: str | None = None) -> bool:
         live = instance.get_run_ids(dg.RunsFilter(statuses=_LIVE, tags={CORPUS_TAG: graph.identifier}), limit=2)

@@ -15,11 +15,11 @@ from corpus_assets.sources.pins import NotPinned, Pins
 from corpus_assets.tokenization.locating import locate
 
 # Any other key of a corpus is taken to change its tokens, so a new one errs on the side of "unsynced".
-_AFTER_TOKENS = {"splits", "export", "pack", "snapshot_every", "on_bad_record", "drop"}
+_AFTER_TOKENS = {"splits", "export", "pack", "snapshot_every", "on_bad_record", "drop", "push_to"}
 
 
 def code_versions(project: Project, name: str) -> dict[str, str]:
-    """By step, and for "dataset"."""
+    """By step, and for "dataset" and "pushed"."""
     config, corpora = project.config.corpus(name), project.config.corpora
     upstream = project.upstream(name, *config.splits)
     recipes = {corpus: recipe_of(corpora[corpus]) for corpus, _ in upstream}
@@ -40,6 +40,8 @@ def code_versions(project: Project, name: str) -> dict[str, str]:
     for layout in config.export:
         if config.pack and EXPORTS[layout].packs:
             settings[export_step(layout).name] = (tokens, selections, recipes[name]["pack"])
+    if config.push_to:
+        settings["pushed"] = config.push_to
     for step in split_steps(config):
         settings.setdefault(step.name, settings[MERGE.name])
     return {step: key_of(found)[:12] for step, found in settings.items()}

@@ -56,6 +56,14 @@ def is_recorded(instance: dg.DagsterInstance, graph: Graph) -> bool:
     return not any(_unfinished(instance, graph.key(step)) & partitions for step in graph.steps)
 
 
+def is_pushed(instance: dg.DagsterInstance, graph: Graph) -> bool:
+    """Whether the graph shows the latest build at the corpus's `push_to`, if it has one."""
+    record = instance.get_latest_data_version_record(graph.key("pushed"))
+    tags, build = (record and record.event_log_entry.tags) or {}, graph.project.latest(graph.corpus).resolve().name
+    shown = tags.get(_DATA_VERSION), tags.get(_CODE_VERSION)
+    return not graph.config.push_to or shown == (build, graph.code_versions["pushed"])
+
+
 def _unfinished(instance: dg.DagsterInstance, key: dg.AssetKey) -> set[str]:
     """The partitions whose last run has not materialized them."""
     storage = instance.event_log_storage
@@ -147,6 +155,14 @@ class Ledger:
         return dg.MaterializeResult(
             data_version=dg.DataVersion(report.version), metadata=report.metadata, tags=tags, **more
         )
+
+    def record_dataset(self, report: Report) -> dict[str, str]:
+        """For an asset that follows `dataset`. Returns the tags that tie it to this build."""
+        key, instance = self.graph.key("dataset"), self._context.instance
+        if not is_recorded(instance, self.graph):
+            tags = _version_tags(report) | dict(self.result(report, self.splits).tags or {})
+            self._context.log_event(dg.AssetMaterialization(key, metadata=report.metadata, tags=tags))
+        return {_CODE_VERSION: self.graph.code_versions["pushed"]} | _input_tags(key, *latest_version(instance, key))
 
     def observe_sources(self, report: Report) -> None:
         key = self.graph.key("sources")

@@ -74,7 +74,11 @@ def running(context: dg.AssetExecutionContext, loaded: Graph, step: str) -> Iter
                     ledger.record_shards([*builder.finder.shards])
                 raise
     except (CorpusError, OSError) as error:
-        message, may_pass = printable(explained(error), keep_lines=True), isinstance(error, TransferError)
+        failure = failure_of(error)
         # A new file has no partition in the UI until a reload, so only this can show its failure on the graph.
-        context.log_event(verdict(loaded, message))
-        raise dg.Failure(message, allow_retries=may_pass) from None
+        context.log_event(verdict(loaded, failure.description))
+        raise failure from None
+
+
+def failure_of(error: CorpusError | OSError) -> dg.Failure:
+    return dg.Failure(printable(explained(error), keep_lines=True), allow_retries=isinstance(error, TransferError))

@@ -1,7 +1,5 @@
 """`sources`, which makes `dataset` stale exactly when `status` does, and the sensor that observes it."""
 
-import re
-import string
 import time
 import warnings
 from collections.abc import Iterator
@@ -15,7 +13,7 @@ from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.recording import check_failure, latest_version, observation
 from corpus_assets.assets.reporting import Report
 from corpus_assets.assets.resource import CorpusResource
-from corpus_assets.display import printable
+from corpus_assets.display import printable, without_markdown
 from corpus_assets.errors import CorpusError, explained
 from corpus_assets.hashing import key_of
 from corpus_assets.pipeline.project import Project
@@ -89,7 +87,7 @@ def _outcome(problem: str | None) -> dict[str, Any]:
     if problem is None:
         return {"passed": True, "metadata": {}}
     # The UI reads a description as Markdown, and this quotes the user's names and text.
-    escaped = re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", problem)
+    escaped = without_markdown(problem)
     return {"passed": False, "metadata": {"problem": dg.MetadataValue.text(problem)}, "description": escaped}
 
 
