@@ -27,6 +27,8 @@ COMMANDS = {
     "grep": "Find the documents of builds whose text holds a string, or that have an id.",
     "diff": "Show what changed between two builds: the recipe, the source files and the documents.",
     "verify": "Check a build, or any Megatron pair, token by token.",
+    "push": "Send a build to a bucket, the Hugging Face Hub or a folder.",
+    "pull": "Fetch a pushed build into a folder, check it, and print its lines for trainers.",
     "gc": "Remove stored results that nothing needs, and leftovers of runs that were killed.",
     "preprocess": "Tokenize files into a Megatron pair, with the flags of Megatron's or gpt-neox's preprocess_data.py.",
     "merge": "Join Megatron pairs, with the flags of Megatron's merge_datasets.py or merge_preprocessed_data.py.",

@@ -19,6 +19,7 @@ from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.packing import packing_losses, packing_table
 from corpus_assets.reports.tables import mixture_table, splits_table
 from corpus_assets.reports.trainers import trainer_lines
+from corpus_assets.shipping.push import Pushed, push
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--refresh", action="store_true", help="first move the pins in corpora.lock to the newest revisions"
     )
+    parser.add_argument("--no-push", action="store_true", help="leave out the push to each corpus's push_to")
     add_config(parser)
 
 
@@ -37,7 +39,9 @@ def run(arguments: Namespace) -> int:
         try:
             if arguments.refresh:
                 project.refresh(name)
-            _summarize(_build(project, name), time.monotonic() - started)
+            _summarize(dataset := _build(project, name), time.monotonic() - started)
+            if (url := project.config.destination(name)) and not arguments.no_push:
+                show(_push(dataset, url).summary)
         except CorpusError as error:
             note(f"error: {error}")
             failures += 1
@@ -54,6 +58,15 @@ def _build(project: Project, name: str) -> Dataset:
 
         with open_builder(project, progress) as builder:
             return builder.dataset(name)
+
+
+def _push(dataset: Dataset, url: str) -> Pushed:
+    with progress_bar() as progress:
+        if os.environ.get("DAGSTER_HOME"):
+            from corpus_assets.assets.assembly import materialize_pushed
+
+            return materialize_pushed(dataset.plan.project.config, dataset.plan.corpus, progress)
+        return push(dataset.plan.folder, url, progress)
 
 
 def _summarize(dataset: Dataset, seconds: float) -> None:
