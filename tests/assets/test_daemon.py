@@ -65,6 +65,22 @@ def test_a_failed_shard_blocks_the_merge_until_a_later_tick_mends_it(space, inst
 
 
 @pytest.mark.slow
+def test_a_schedule_pushes_each_new_build_and_repeats_a_push_that_failed(space, instance):
+    space.write("in/a.jsonl", ["a"])
+    space.configure(schedule="* * * * *", push_to="far")
+    obstacle, rounds = space.write("far", ""), Rounds(instance)
+    assert rounds.finish(rounds.tick()) == [("a", True), ("dataset", False)]
+    obstacle.unlink()
+    [request] = rounds.tick()
+    assert request.asset_selection == [dg.AssetKey(["c", "pushed"])]
+    assert rounds.finish([request]) == [("dataset", True)] and rounds.tick() == []
+    space.write("in/a.jsonl", ["b"])
+    assert rounds.finish(rounds.tick()) == [("a", True), ("dataset", True)]
+    assert (space.folder / "far/c/latest").readlink() == space.latest.readlink()
+    assert rounds.tick() == [] and not_fresh(instance) == {}
+
+
+@pytest.mark.slow
 def test_a_tick_clears_the_failure_of_a_shard_that_was_restored(space, instance):
     space.write("in/a.jsonl", ["a"])
     space.configure(schedule="* * * * *")

@@ -23,12 +23,7 @@ URL = f"hf://datasets/{REPO}"
 @pytest.fixture
 def hub(space):
     hub = Hub()
-    space.environment = {
-        "HF_ENDPOINT": hub.url,
-        "HF_HOME": str(space.folder / "hf"),
-        "HF_TOKEN": "",
-        "HF_HUB_CACHE": str(space.folder / "hf/hub"),
-    }
+    space.environment = hub.settings(space.folder)
     yield hub
     hub.close()
 

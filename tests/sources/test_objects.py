@@ -10,14 +10,13 @@ import sys
 
 import boto3
 import pytest
-import s3fs
 from moto.server import ThreadedMotoServer
 
 from corpus_assets.errors import CorpusError, TransferError
 from corpus_assets.sources.redaction import public_url
 from corpus_assets.sources.transfer import call_remote
 
-from support.hub import SIGNATURE, Bucket, FileServer, Server
+from support.hub import SIGNATURE, FileServer, Server, serving_bucket
 from support.workspace import wait_for
 
 
@@ -35,20 +34,8 @@ def serve():
 
 @pytest.fixture
 def bucket(space, monkeypatch):
-    bucket = Bucket({})
-    settings = {
-        "AWS_ENDPOINT_URL": bucket.url,
-        "AWS_ACCESS_KEY_ID": "key",
-        "AWS_SECRET_ACCESS_KEY": SIGNATURE,
-        "AWS_MAX_ATTEMPTS": "1",
-        **dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"], str(space.folder / "none")),
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, value)
-    s3fs.S3FileSystem.clear_instance_cache()
-    yield bucket
-    s3fs.S3FileSystem.clear_instance_cache()
-    bucket.close()
+    with serving_bucket(monkeypatch, space.folder) as bucket:
+        yield bucket
 
 
 def tree():

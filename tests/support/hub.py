@@ -1,10 +1,12 @@
 """Stand-ins on loopback for the Hugging Face Hub with its Xet storage, an S3 bucket and a plain file server."""
 
+import base64
 import hashlib
 import json
 import re
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -25,7 +27,7 @@ class Server:
             def do_GET(self):
                 server._handle(self)
 
-            do_HEAD = do_POST = do_GET
+            do_HEAD = do_POST = do_PUT = do_GET
 
             def log_message(self, *_):
                 pass
@@ -46,10 +48,15 @@ class Server:
         url = urlsplit(request.path)
         line = f"{request.command} {unquote(url.path)}"
         self.requests.append(line)
-        form = parse_qs(request.rfile.read(int(request.headers.get("Content-Length", 0))).decode() or url.query)
+        if request.headers.get("Expect"):
+            request.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.body = request.rfile.read(int(request.headers.get("Content-Length", 0)))
+        form = parse_qs(request.body.decode() if "x-www-form" in request.headers.get("Content-Type", "") else url.query)
         fault = next((todo.pop(0) for regex, todo in self.faults.items() if todo and re.search(regex, line)), None)
         if callable(fault):
             fault()
+        if fault == "spoil":
+            request.body = request.body[:-1] + b"?"
         if fault == "stall":
             self._closed.wait()
         if fault in ("stall", "hang up"):
@@ -106,13 +113,19 @@ class Bucket(Server):
     def __init__(self, files):
         super().__init__()
         self.files, self.headers, self.unlistable, self.signatures = files, {}, {}, set()
+        self.etag, self.received = _etag, []
 
     def answer(self, request, path, form):
         self.signatures.add(request.headers.get("Authorization"))
         if key := unquote(path).removeprefix("/texts").lstrip("/"):
+            if request.command == "PUT":
+                source = unquote(request.headers.get("x-amz-copy-source", "")).removeprefix("texts/")
+                self.files[key] = self.files[source] if source else request.body
+                self.received += [] if source else [key]
+                return 200, {}, b"<CopyObjectResult/>" if source else b""
             if key not in self.files:
                 return 404, {}, b""
-            return 200, {"ETag": _etag(self.files[key])} | self.headers, self.files[key]
+            return 200, {"ETag": self.etag(self.files[key])} | self.headers, self.files[key]
         prefix = form.get("prefix", [""])[0]
         keys = _children(self.files, prefix) if "delimiter" in form else [k for k in self.files if k.startswith(prefix)]
         start = int(form.get("continuation-token", [0])[0])
@@ -124,7 +137,7 @@ class Bucket(Server):
             f"<CommonPrefixes><Prefix>{key}</Prefix></CommonPrefixes>"
             if key.endswith("/")
             else f"<Contents><Key>{key}</Key><Size>{len(self.files[key])}</Size>"
-            f"<ETag>{_etag(self.files[key])}</ETag></Contents>"
+            f"<ETag>{self.etag(self.files[key])}</ETag></Contents>"
             for key in page
         ]
         if start + PAGE < len(keys):
@@ -134,6 +147,27 @@ class Bucket(Server):
             {},
             f"<ListBucketResult><KeyCount>{len(page)}</KeyCount>{''.join(entries)}</ListBucketResult>".encode(),
         )
+
+
+def s3_settings(url, folder):
+    """The environment for a client of the S3 server at `url`, and of no other."""
+    unread = dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"], str(folder / "none"))
+    keys = {"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": SIGNATURE}
+    return {"AWS_ENDPOINT_URL": url, "AWS_MAX_ATTEMPTS": "1"} | keys | unread
+
+
+@contextmanager
+def serving_bucket(monkeypatch, folder):
+    """A `Bucket` that this process's s3fs talks to."""
+    import s3fs
+
+    bucket = Bucket({})
+    for name, value in s3_settings(bucket.url, folder).items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    yield bucket
+    s3fs.S3FileSystem.clear_instance_cache()
+    bucket.close()
 
 
 def _children(names, folder):
@@ -150,6 +184,12 @@ class Hub(Server):
         super().__init__()
         self.commits, self.main, self.gated = {}, {}, set()
         self.has_xet, self.blob_headers = False, []
+        self.visibility, self.uploads = {}, []
+
+    def settings(self, folder):
+        """The environment for a client of this Hub."""
+        homes = {"HF_HOME": str(folder / "hf"), "HF_HUB_CACHE": str(folder / "hf/hub")}
+        return {"HF_ENDPOINT": self.url, "HF_TOKEN": ""} | homes
 
     def commit(self, repo, files):
         sha = hashlib.sha1(repr((repo, len(self.commits))).encode()).hexdigest()
@@ -162,6 +202,8 @@ class Hub(Server):
             return 200, {}, self._blob(path.split("/")[2])
         if path.startswith("/xet/"):
             return self._xet(request, path)
+        if re.search(r"/repos/create|/validate-yaml|/lfs/|/preupload/|/commit/", path):
+            return self._write(request, path)
         found = re.fullmatch(r"/(?:api/)?(?:datasets/|models/)?([^/]+/[^/]+)(?:/([a-z-]+)/([^/]+)(?:/(.*))?)?", path)
         if not found or found[1] not in self.main:
             return 404, {"X-Error-Code": "RepoNotFound"}, b""
@@ -191,6 +233,33 @@ class Hub(Server):
         if self.has_xet:
             headers |= {"X-Xet-Hash": digest, "X-Xet-Refresh-Route": f"{self.url}/xet/token"}
         return 302, headers | {"Location": location}, b""
+
+    def _write(self, request, path):
+        """Large files come by Git LFS, and small ones within their commit."""
+        if request.command == "PUT":
+            self.uploads.append(request.body)
+            return 200, {}, b""
+        asked, *changes = map(json.loads, request.body.splitlines())
+        status, reply, stored = 200, {}, {hashlib.sha256(data).hexdigest(): data for data in self.uploads}
+        if path.endswith("/create"):
+            repo = f"{asked['organization']}/{asked['name']}"
+            status, reply = 409 if repo in self.main else 200, {"url": f"{self.url}/datasets/{repo}"}
+            if status == 200:
+                self.visibility[repo] = asked.get("visibility")
+                self.commit(repo, {})
+        elif path.endswith("/batch"):
+            upload = {"actions": {"upload": {"href": f"{self.url}/lfs/upload?Signature={SIGNATURE}"}}}
+            reply = {"objects": [entry if entry["oid"] in stored else entry | upload for entry in asked["objects"]]}
+        elif "/preupload/" in path:
+            modes = {file["path"]: "lfs" if _is_lfs(file["path"]) else "regular" for file in asked["files"]}
+            reply = {"files": [{"path": n, "uploadMode": mode, "shouldIgnore": False} for n, mode in modes.items()]}
+        elif "/commit/" in path:
+            files = dict(self.commits[self.main[repo := "/".join(path.split("/")[3:5])]])
+            for file in (change["value"] for change in changes):
+                files[file["path"]] = stored[file["oid"]] if "oid" in file else base64.b64decode(file["content"])
+            sha = self.commit(repo, files)
+            reply = {"commitOid": sha, "commitUrl": f"{self.url}/datasets/{repo}/commit/{sha}"}
+        return status, {}, json.dumps(reply).encode()
 
     def _blob(self, digest):
         blobs = (data for files in self.commits.values() for data in files.values())
