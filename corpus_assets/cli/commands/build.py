@@ -19,7 +19,6 @@ from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.packing import packing_losses, packing_table
 from corpus_assets.reports.tables import mixture_table, splits_table
 from corpus_assets.reports.trainers import trainer_lines
-from corpus_assets.shipping.push import Pushed, push
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,7 +40,7 @@ def run(arguments: Namespace) -> int:
                 project.refresh(name)
             _summarize(dataset := _build(project, name), time.monotonic() - started)
             if (url := project.config.destination(name)) and not arguments.no_push:
-                show(_push(dataset, url).summary)
+                show(_push(dataset, url))
         except CorpusError as error:
             note(f"error: {error}")
             failures += 1
@@ -60,13 +59,16 @@ def _build(project: Project, name: str) -> Dataset:
             return builder.dataset(name)
 
 
-def _push(dataset: Dataset, url: str) -> Pushed:
+def _push(dataset: Dataset, url: str) -> str:
+    # Its clients would add a tenth to the time of every unchanged rerun.
+    from corpus_assets.shipping.push import push
+
     with progress_bar() as progress:
         if os.environ.get("DAGSTER_HOME"):
             from corpus_assets.assets.assembly import materialize_pushed
 
-            return materialize_pushed(dataset.plan.project.config, dataset.plan.corpus, progress)
-        return push(dataset.plan.folder, url, progress)
+            return materialize_pushed(dataset.plan.project.config, dataset.plan.corpus, progress).summary
+        return push(dataset.plan.folder, url, progress).summary
 
 
 def _summarize(dataset: Dataset, seconds: float) -> None:
