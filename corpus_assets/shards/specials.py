@@ -46,7 +46,9 @@ class Segments:
     def with_specials(self, encoded: Encoded) -> Encoded:
         """From the segments' ids to the documents'."""
         is_first = self.is_first
-        ids = np.insert(encoded.ids, encoded.offsets[:-1][~is_first], self.special_ids)
+        # An engine's ids may be too narrow for a special token's, which would wrap around.
+        dtype = np.promote_types(encoded.ids.dtype, np.min_scalar_type(self.special_ids.max(initial=0)))
+        ids = np.insert(encoded.ids.astype(dtype, copy=False), encoded.offsets[:-1][~is_first], self.special_ids)
         return Encoded(ids, np.append(self.places(encoded)[is_first], len(ids)), encoded.diverted)
 
     def places(self, encoded: Encoded) -> Array:
