@@ -79,8 +79,15 @@ class Project:
     def refuse_wrong_exports(self, name: str) -> None:
         """Comes before any tokenizing, since the remedy changes every token file."""
         config, tokenization = self.config.corpus(name), self.encoding(name).tokenization
+        chats = [source for source in self.sources_of(name) if self.config.corpus(source).chat]
         for layout in config.export:
-            if refusal := EXPORTS[layout].refusal(tokenization):
+            if chats and not EXPORTS[layout].carries_masks:
+                others = ", ".join(other for other, export in EXPORTS.items() if export.carries_masks)
+                raise CorpusError(
+                    f"corpora.{name}.export: {layout} has no place for the loss mask of the conversations in "
+                    f"{chats[0]}, so it would train on their prompts too. Use one of {others}."
+                )
+            if refusal := EXPORTS[layout].refusal(replace(tokenization, has_masks=bool(chats))):
                 if config.is_mixture:
                     refusal += " A mixture takes its tokenizer and markers from the corpora it draws on."
                 if len(config.export) > 1:
