@@ -118,7 +118,10 @@ def _statement(old: Manifest, new: Manifest, by: By) -> str:
         "markers": old["markers"] != new["markers"],
         "dtypes": old["dtype"] != new["dtype"],
     }
-    return "".join(f"The {name} differ. " for name, differs in differing.items() if differs) + _SAME[by]
+    statement = "".join(f"The {name} differ. " for name, differs in differing.items() if differs) + _SAME[by]
+    if by == "origin" and changed_files(old, new)["changed"]:
+        statement += " So all documents of a changed file count as removed and added."
+    return statement
 
 
 def _settings(manifest: Manifest) -> dict[str, Any]:

@@ -55,5 +55,6 @@ def _blocks(build: Build, split: str, with_mask: bool) -> Iterator[tuple[Array, 
 
 
 def _hashes(block: Array, starts: Array, stops: Array) -> Array:
-    documents = map(block.data.__getitem__, map(slice, starts.tolist(), stops.tolist()))
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, documents), np.uint64, len(starts))
+    data, hash_of = block.data, xxhash.xxh3_64_intdigest
+    hashes = (hash_of(data[start:stop]) for start, stop in zip(starts.data, stops.data, strict=True))
+    return np.fromiter(hashes, np.uint64, len(starts))

@@ -17,7 +17,7 @@ from corpus_assets.samples.pairs import Build, decode
 from corpus_assets.tokenization.reference import load_reference
 from corpus_assets.workers.progress import Progress
 
-BLOCK_TOKENS = 1 << 22
+BLOCK_TOKENS = 1 << 20
 # More would only wait for the GIL.
 _MOST_THREADS = 8
 # The splits and builds of one search mostly share a tokenizer.

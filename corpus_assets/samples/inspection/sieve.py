@@ -24,19 +24,22 @@ _WHOLE = 1
 
 class Sieve:
     def __init__(self, vocabulary: list[bytes], text: bytes) -> None:
-        self._starts, self._ends = np.full(len(vocabulary), _WHOLE, np.uint64), np.zeros(len(vocabulary), np.uint64)
+        placements = sorted(_placements(vocabulary, text))
         # How many tokens it takes to reach each offset.
         fewest = [0] + [len(text)] * len(text)
-        for start, stop, id in sorted(_placements(vocabulary, text)):
+        for start, stop, _ in placements:
             fewest[stop] = min(fewest[stop], fewest[start] + 1)
-            if start > 0:
-                self._starts[id] |= 2 << start % 63
-            if stop < len(text):
-                self._ends[id] |= 2 << stop % 63
-            elif start == 0:
-                self._ends[id] |= _WHOLE
         self.links = max(fewest[-1] - 1, 1)
         """The least that the text leaves in a row."""
+        self._starts, self._ends = np.full(len(vocabulary), _WHOLE, np.uint64), np.zeros(len(vocabulary), np.uint64)
+        for start, stop, id in placements:
+            if start > 0:
+                self._starts[id] |= 2 << start % 63
+            if (start, stop) == (0, len(text)):
+                self._ends[id] |= _WHOLE
+            # Where one link has to do, the first tells most.
+            elif stop < len(text) and (start == 0 or self.links > 1):
+                self._ends[id] |= 2 << stop % 63
 
     def places(self, tokens: Integers) -> Integers:
         """Among them is a token of each occurrence that lies within `tokens`."""
