@@ -10,6 +10,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import BATCH_BYTES, Chunk
 from corpus_assets.readers.columnar import check_schema, damaged, naming_damage, parse_records, paths_to_read
 from corpus_assets.readers.options import ReadOptions
+from corpus_assets.sources.compressions import Stored
 from corpus_assets.sources.files import SourceFile
 
 # Text that is not UTF-8 is a bad record, and no damage to the file.
@@ -41,8 +42,8 @@ def _to_the_end(reader: pa.RecordBatchReader, source: pa.OSFile, file: SourceFil
         raise damaged(file, "its end marker is missing" if source.tell() == file.size else "more follows its end")
 
 
-def chunks(path: Path, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
-    with naming_damage(file), pa.OSFile(str(path)) as source:
+def chunks(path: Stored, file: SourceFile, options: ReadOptions) -> Iterator[Chunk]:
+    with naming_damage(file), pa.OSFile(str(path)) if isinstance(path, Path) else pa.PythonFile(path, "r") as source:
         schema, parts = _open(source, file)
         row = 0
         columns = [*dict.fromkeys(found[0] for found in paths_to_read(schema, options))]

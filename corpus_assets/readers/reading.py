@@ -3,6 +3,7 @@
 import importlib
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,17 +16,20 @@ from corpus_assets.arrays import strings
 from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import Batch, Chunk, Part, Tally, no_text_field
 from corpus_assets.readers.options import ReadOptions, unreadable
+from corpus_assets.sources.compressions import Stored
 from corpus_assets.sources.files import LAYOUTS, SourceFile
 
 _LFS_POINTER = b"version https://git-lfs."
 
 
 def read_chunks(
-    path: Path, file: SourceFile, options: ReadOptions, part: Part | None = None
+    path: Stored, file: SourceFile, options: ReadOptions, part: Part | None = None
 ) -> Generator[Chunk, None, None]:
-    with path.open("rb", buffering=0) as stream:
+    """A stream in place of the path must be able to seek."""
+    with path.open("rb", buffering=0) if isinstance(path, Path) else nullcontext(path) as stream:
         if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
             raise CorpusError(f"{file.name}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
+        stream.seek(0)
     reader = _reader(file)
     for chunk in reader.chunks(path, file, options, part) if part else reader.chunks(path, file, options):
         yield Chunk(partial(_completed, chunk.parse, file, options), chunk.file_position)

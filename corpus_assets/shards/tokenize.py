@@ -87,7 +87,7 @@ def _tokenize_part(pool: Pool, reading: Reading, encoding: Encoding, folder: Pat
         BulkWriter(tokens_path) as tokens,
         pa.ipc.new_file(str(table_path), SCHEMA.append(SPANS) if encoding.reading.chat else SCHEMA) as table,
     ):
-        for block in map_batches(pool, reading, partial(_block, encoder, encoding, reading.file), tally):
+        for block in map_batches(pool, reading, partial(encode_block, encoder, encoding, reading.file), tally):
             tokens.write(block.tokens)
             # Each block has its own hash, so a merge that takes part of a shard need not read the rest.
             table.write_batch(block.table, custom_metadata={TOKENS_HASH: block.tokens_hash})
@@ -97,7 +97,7 @@ def _tokenize_part(pool: Pool, reading: Reading, encoding: Encoding, folder: Pat
     return tally, _Written(counts, hashes, encoder.engine, encoder.why_not_fast)
 
 
-def _block(encoder: Encoder, encoding: Encoding, file: SourceFile, batch: Batch) -> _Block:
+def encode_block(encoder: Encoder, encoding: Encoding, file: SourceFile, batch: Batch) -> _Block:
     specials, spans = specials_of(encoding.tokenizer), None
     if batch.markup or encoding.parses_specials:
         with naming_row(batch, file):

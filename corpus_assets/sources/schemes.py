@@ -16,8 +16,8 @@ class Client(Protocol):
     def list_url(self, pattern: str, revision: str | None) -> Listing:
         """Gives every match, or raises."""
 
-    def open_file(self, file: SourceFile, start: int) -> AbstractContextManager[Reply]:
-        """One try at the file's bytes from `start` on. It writes nothing, so it can be abandoned at any time."""
+    def open_file(self, file: SourceFile, start: int, stop: int | None = None) -> AbstractContextManager[Reply]:
+        """One try at these bytes of the file. It writes nothing, so it can be abandoned at any time."""
 
 
 class Address(NamedTuple):

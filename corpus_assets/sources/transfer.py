@@ -157,8 +157,8 @@ def _explain(what: str, error: Exception, url: str) -> CorpusError:
     )
 
 
-def range_from(start: int) -> dict[str, str]:
-    return {"Range": f"bytes={start}-"} if start else {}
+def range_from(start: int, stop: int | None = None) -> dict[str, str]:
+    return {"Range": f"bytes={start}-{stop - 1 if stop else ''}"} if start or stop else {}
 
 
 def start_of(content_range: str | None) -> int:

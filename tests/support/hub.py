@@ -19,6 +19,7 @@ class Server:
 
     def __init__(self):
         self.requests, self.ranges, self.faults = [], [], {}
+        self.sent = 0
         self._closed = threading.Event()
         self.halfway = self._closed.wait
         server = self
@@ -69,11 +70,12 @@ class Server:
         if (
             status == 200
             and fault != "no ranges"
-            and (asked := re.fullmatch(r"bytes=(\d+)-", request.headers.get("Range", "")))
+            and (asked := re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("Range", "")))
         ):
-            headers["Content-Range"] = f"bytes {asked[1]}-{len(body) - 1}/{len(body)}"
+            last = int(asked[2] or len(body) - 1)
+            headers["Content-Range"] = f"bytes {asked[1]}-{last}/{len(body)}"
             self.ranges.append(int(asked[1]))
-            status, body = 206, body[int(asked[1]) :]
+            status, body = 206, body[int(asked[1]) : last + 1]
         if fault == "flip":
             body = body[:-9] + bytes([body[-9] ^ 1]) + body[-8:]
         request.send_response(status)
@@ -82,6 +84,7 @@ class Server:
                 request.send_header(name, str(value))
         request.end_headers()
         if request.command != "HEAD":
+            self.sent += len(body)
             request.wfile.write(body[: len(body) // 2] if fault in ("drop", "stall halfway") else body)
         if fault == "stall halfway":
             self.halfway()

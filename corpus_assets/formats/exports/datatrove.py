@@ -21,6 +21,9 @@ class Datatrove(Export):
     def version(self, tokenization: Tokenization) -> int:
         return 2 if tokenization.name in _HUB_NAMES else 1
 
+    def size(self, tokenization: Tokenization, documents: float, tokens: float) -> float:
+        return 8 * documents
+
     def place_tokens(self, writer: "ExportWriter") -> None:
         for number in range(len(writer.source.pairs)):
             writer.place_bare(number, f"{number:03}_{writer.source.split}.ds")

@@ -31,6 +31,10 @@ class Export(ABC):
         """Raise it for just the cases whose bytes change. It goes into the export's key and the build's id."""
         return 1
 
+    def size(self, tokenization: Tokenization, documents: float, tokens: float) -> float:
+        """About what it adds to the disk. A link to a pair adds nothing."""
+        return tokens * (2 if self.dtype(tokenization) == "uint16" else 4)
+
     @abstractmethod
     def place_tokens(self, writer: "ExportWriter") -> None: ...
 

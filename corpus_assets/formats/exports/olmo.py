@@ -42,6 +42,9 @@ class Olmo(Export):
             return "would be misread: OLMo-core ends a document at each EOD, so each needs one, last. Set eod: after."
         return None
 
+    def size(self, tokenization: Tokenization, documents: float, tokens: float) -> float:
+        return 24 * documents
+
     def place_tokens(self, writer: "ExportWriter") -> None:
         for number in range(len(writer.source.pairs)):
             writer.place_bare(number, f"part-{number:03}-00000.npy")

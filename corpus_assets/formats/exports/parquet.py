@@ -19,6 +19,10 @@ class Parquet(Export):
     def dtype(self, tokenization: Tokenization) -> str:
         return "int32"
 
+    def size(self, tokenization: Tokenization, documents: float, tokens: float) -> float:
+        # Compressed, a token of code takes half a byte, and one of prose over a byte.
+        return 1.2 * tokens + 4 * documents
+
     def place_tokens(self, writer: "ExportWriter") -> None:
         writer.place_tables()
 

@@ -21,10 +21,10 @@ def list_url(pattern: str, revision: str | None) -> Listing:
 
 
 @contextmanager
-def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
+def open_file(file: SourceFile, start: int, stop: int | None = None) -> Iterator[Reply]:
     files = file_system()
     # The pin describes the stored bytes. Unless gzip is accepted, Google would decompress an object that has it.
-    headers = files._get_headers({"Accept-Encoding": "gzip"} | range_from(start))
+    headers = files._get_headers({"Accept-Encoding": "gzip"} | range_from(start, stop))
     options = {"headers": headers, "params": files._get_params({}), "auto_decompress": False}
     with requested(sync(files.loop, files._set_session), files.url(file.location), **options) as response:
         refuse_other_version(file, response.headers.get("x-goog-generation"))

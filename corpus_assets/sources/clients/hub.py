@@ -95,27 +95,29 @@ def _describe(repo: str, name: str, entry: dict[str, Any], commit: str | None) -
 
 
 @contextmanager
-def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
+def open_file(file: SourceFile, start: int, stop: int | None = None) -> Iterator[Reply]:
     repo, _, path = parse_hub_url(file.location)
     with explained(repo):
         url = huggingface_hub.hf_hub_url(repo, path, repo_type="dataset", revision=file.revision)
         metadata = huggingface_hub.get_hf_file_metadata(url)
-        # The Hub's client installs hf_xet only on the processors that it is built for.
-        if metadata.xet_file_data and not constants.HF_HUB_DISABLE_XET and find_spec("hf_xet"):
+        # The Hub's client installs hf_xet only on the processors that it is built for. Xet would fetch far past `stop`.
+        if metadata.xet_file_data and not stop and not constants.HF_HUB_DISABLE_XET and find_spec("hf_xet"):
             from corpus_assets.sources.clients.xet import open_xet
 
             opening = open_xet(metadata.xet_file_data, file.size, start)
         else:
-            opening = _open_plain(metadata.location, start)
+            opening = _open_plain(metadata.location, start, stop)
         with opening as reply:
             yield reply
 
 
 @contextmanager
-def _open_plain(url: str, start: int) -> Iterator[Reply]:
+def _open_plain(url: str, start: int, stop: int | None) -> Iterator[Reply]:
     # The token is for the Hub, not for the storage that it redirects to.
     is_hub = urlsplit(url)[:2] in (urlsplit(constants.ENDPOINT)[:2], ("https", "huggingface.co"))
-    headers = build_hf_headers(token=None if is_hub else False) | {"Accept-Encoding": "identity"} | range_from(start)
+    headers = (
+        build_hf_headers(token=None if is_hub else False) | {"Accept-Encoding": "identity"} | range_from(start, stop)
+    )
     with get_session().stream("GET", url, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT) as response:
         hf_raise_for_status(response)
         yield Reply(response.iter_bytes(), start_of(response.headers.get("Content-Range")))

@@ -17,10 +17,12 @@ def list_url(pattern: str, revision: str | None) -> Listing:
 
 
 @contextmanager
-def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
+def open_file(file: SourceFile, start: int, stop: int | None = None) -> Iterator[Reply]:
     def get(files: Any) -> tuple[Any, Any]:
         bucket, key, _ = files.split_path(file.location)
-        return files.loop, files.call_s3("get_object", Bucket=bucket, Key=key, **range_from(start), **files.req_kw)
+        return files.loop, files.call_s3(
+            "get_object", Bucket=bucket, Key=key, **range_from(start, stop), **files.req_kw
+        )
 
     loop, response = ask(get)
     try:

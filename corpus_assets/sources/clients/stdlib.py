@@ -16,7 +16,7 @@ def list_url(pattern: str, revision: str | None) -> Listing:
 
 
 @contextmanager
-def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
+def open_file(file: SourceFile, start: int, stop: int | None = None) -> Iterator[Reply]:
     yield Reply(iter([_as_jsonl(file.location)]))
 
 

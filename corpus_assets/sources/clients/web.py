@@ -56,14 +56,15 @@ def list_url(pattern: str, revision: str | None) -> Listing:
 
 
 @contextmanager
-def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
+def open_file(file: SourceFile, start: int, stop: int | None = None) -> Iterator[Reply]:
     # A server that gave no tag may be compressing as it sends, and then offsets mean nothing.
     is_tagged = str(file.content).startswith("etag:")
-    with _opened(file.name, file.location, start if is_tagged else 0, file.declared) as (reply, tags):
+    start, stop = (start, stop) if is_tagged else (0, None)
+    with _opened(file.name, file.location, start, stop, file.declared) as (reply, tags):
         if "ETag" in tags:
             refuse_other_version(file, *tags.values())
         yield reply
-    if is_tagged:
+    if is_tagged and not stop:
         # Asked again, since a file that is rewritten during the download arrives under its old tag.
         now = _info(file.location)
         as_sent = {key: tags.get(key, value) for key, value in now.items()}
@@ -72,13 +73,15 @@ def open_file(file: SourceFile, start: int) -> Iterator[Reply]:
 
 
 @contextmanager
-def _opened(name: str, url: str, start: int, declared: str | None = None) -> Iterator[tuple[Reply, dict[str, str]]]:
+def _opened(
+    name: str, url: str, start: int, stop: int | None = None, declared: str | None = None
+) -> Iterator[tuple[Reply, dict[str, str]]]:
     """The download, and its own ETag and date."""
     layout, compression = format_of(name, declared) or (None, None)
     # A server may call the gzip of a .gz file an encoding. Any other encoding is not part of the file.
     keeps_gzip = compression == "gzip"
     # A compressed reply would have another ETag.
-    headers = {"Accept-Encoding": "identity"} | range_from(start)
+    headers = {"Accept-Encoding": "identity"} | range_from(start, stop)
     with _get(url, headers=headers, auto_decompress=not keeps_gzip) as response:
         blocks = blocks_of(response.content)
         first = next(blocks, b"")
