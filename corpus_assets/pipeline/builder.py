@@ -7,13 +7,16 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from corpus_assets.errors import DamagedResult
+from corpus_assets.estimating.facts import Goal
+from corpus_assets.estimating.room import check_room, is_tight
 from corpus_assets.pipeline.caps import Supply
 from corpus_assets.pipeline.finder import Finder
+from corpus_assets.pipeline.inventory import Inventory
 from corpus_assets.pipeline.plan import Plan
 from corpus_assets.pipeline.planner import Planner
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.publish import Dataset, publish
-from corpus_assets.pipeline.steps import ShardStep, Step
+from corpus_assets.pipeline.steps import HISTOGRAM, ShardStep, Step, export_step
 from corpus_assets.pipeline.tokenizing import Tokenizing
 from corpus_assets.shards.shard import TokenizedShard
 from corpus_assets.sources.files import SourceFile
@@ -84,14 +87,20 @@ class Builder(Planner):
 
     @_mending
     def split_step(self, step: Step[Selection], corpus: str, split: str) -> list[Result[Any]]:
-        return self._results([step.stages(self.selection(corpus, split))])
+        exports = [each for each in self.project.config.corpus(corpus).export if export_step(each).name == step.name]
+        goal = Goal(corpus, [split], exports, merges=step is not HISTOGRAM)
+        with self.tokenizing.first(functools.partial(self._check_room, goal)):
+            steps = [step.stages(self.selection(corpus, split))]
+        return self._reached(goal, steps)
 
     @_mending
     def dataset(self, corpus: str) -> Dataset:
-        plan = self._plan(corpus, [*self.project.config.corpus(corpus).splits])
+        goal = Goal.whole(self.project.config, corpus)
+        with self.tokenizing.first(functools.partial(self._check_room, goal)):
+            plan = self._plan(corpus, goal.splits)
         plan.refuse_absent_fields()
         steps = plan.steps(self.finder.shards)
-        self._results(steps)
+        self._reached(goal, steps)
         stages = [*itertools.chain(*steps), *self.selects.values()]
         return publish(self.pool, plan, stages, self.finder.results)
 
@@ -116,6 +125,20 @@ class Builder(Planner):
         for name, lists in certain.items():
             self.shards(name, [file for files in lists.values() for file in files])
         return Plan(project, corpus, {split: self._selection(corpus, split) for split in splits})
+
+    def _reached(self, goal: Goal, steps: Sequence[Stages]) -> list[Result[Any]]:
+        # By now the tokens are counted, so the check is exact.
+        if any(stage.writes_tokens and not self.finder.result(stage) for stages in steps for stage in stages):
+            self._check_room(goal)
+        return self._results(steps)
+
+    def _check_room(self, goal: Goal) -> None:
+        project = self.project
+        sources = [(c, split, project.corpus(c).files[split]) for c, split in project.owners(goal.corpus, *goal.splits)]
+        if is_tight(project.config, goal, sources, project.encoding(goal.corpus).width):
+            stock = functools.partial(Inventory, Finder(project, self.pool), goal.corpus, goal.splits)
+            if warning := check_room(stock, goal):
+                self.tokenizing.say_once(goal.corpus, "room", warning, warning=True)
 
     def _results(self, steps: Sequence[Stages]) -> list[Result[Any]]:
         missing = [[stage for stage in stages if not self.finder.result(stage)] for stages in steps]

@@ -1,10 +1,15 @@
 """What is done, stale or missing, step by step. docs/ci.md describes the JSON."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
 
+from corpus_assets.config import load_config
+from corpus_assets.estimating.facts import Estimate, Goal
 from corpus_assets.formats.manifest import MANIFEST, Manifest, read_manifest
+from corpus_assets.pipeline.builder import open_finder
 from corpus_assets.pipeline.corpus import Partition
 from corpus_assets.pipeline.finder import Finder
 from corpus_assets.pipeline.inventory import Inventory
@@ -24,9 +29,24 @@ class Status(TypedDict):
     splits: dict[str, dict[str, str]]
     shards: list[dict[str, Any]]
     """Each has "key", "split", "files" and its state in each step."""
+    estimate: NotRequired[Estimate]
 
 
-def corpus_status(finder: Finder, name: str) -> Status:
+def estimate(corpus: str, config: str | os.PathLike[str] | None = None) -> Estimate:
+    """What building a corpus would give and take. It stores nothing. See docs/estimates.md."""
+    project = Project(load_config(None if config is None else Path(config)), is_read_only=True)
+    with open_finder(project) as finder:
+        return _estimate(Inventory(finder, corpus))
+
+
+def _estimate(inventory: Inventory) -> Estimate:
+    from corpus_assets.estimating.forecast import forecast
+
+    inventory.project.refuse_wrong_exports(inventory.plan.corpus)
+    return forecast(inventory, Goal.whole(inventory.config, inventory.plan.corpus))
+
+
+def corpus_status(finder: Finder, name: str, *, with_estimate: bool = False) -> Status:
     """What the latest build had and the store now lacks is "stale"; what no build had is "missing"."""
     project, inventory = finder.project, Inventory(finder, name)
     plan = inventory.plan
@@ -51,7 +71,7 @@ def corpus_status(finder: Finder, name: str) -> Status:
     counts = {step: Counter(shard[step] for shard in shards) for step in BY_SHARD if shards}
     counts |= {step.name: Counter(states[step.name] for states in splits.values()) for step in split_steps(plan.config)}
     downloads = {file.content: file.size for file in inventory.missing if not (file.is_local or finder.download(file))}
-    return {
+    status: Status = {
         "dataset": dataset,
         "latest": str(plan.latest.resolve()) if previous else None,
         "to_build": [shard["key"] for shard in shards if shard[TOKENIZE.name] in ("stale", "missing")],
@@ -61,6 +81,9 @@ def corpus_status(finder: Finder, name: str) -> Status:
         "splits": splits,
         "shards": shards,
     }
+    if with_estimate:
+        status["estimate"] = _estimate(inventory)
+    return status
 
 
 def latest_manifest(project: Project, name: str) -> Manifest | None:

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -41,6 +41,16 @@ class Tokenizing:
         """A folder that exists for as long as those jobs should go on. It reaches a cluster's workers too."""
         self._cleanup = ExitStack()
         self._started_bytes = 0
+        self._before_work: list[Callable[[], None]] = []
+
+    @contextmanager
+    def first(self, check: Callable[[], None]) -> Iterator[None]:
+        """Calls `check` before the first file is read, and never if all are in the store."""
+        self._before_work.append(check)
+        try:
+            yield
+        finally:
+            self._before_work.clear()
 
     def fetch(self, corpus: str, files: Sequence[SourceFile]) -> None:
         """Hashes local files, and downloads remote ones unless they were deleted on purpose."""
@@ -94,6 +104,7 @@ class Tokenizing:
             may_download or file.is_local or self._store.get(Download(file))
         ):
             return False
+        self._check_first()
         if self._wanted is None:
             self._wanted = self._cleanup.enter_context(self._store.scratch())
             self._pool.progress.say(f"{corpus}: reading files up to a cap, from {file.name} on.")
@@ -114,6 +125,10 @@ class Tokenizing:
         del self._ahead[corpus, file]
         return TokenizedShard(corpus, file, outcome[0], outcome[1], self._project.encoding(corpus))
 
+    def _check_first(self) -> None:
+        while self._before_work:
+            self._before_work.pop()()
+
     def _at_hand(self, corpus: str, file: SourceFile) -> TokenizedShard | None:
         return self._finder.shards.get((corpus, file.name)) or self._finder.stored(corpus, file)
 
@@ -129,6 +144,7 @@ class Tokenizing:
         return lacking
 
     def _tokenize(self, corpus: str, files: list[SourceFile]) -> None:
+        self._check_first()
         progress, encoding = self._pool.progress, self._project.encoding(corpus)
         progress.say(f"{corpus}: reading {counted(len(files), 'file')}, {size(sum(file.size for file in files))}.")
         self._expect_downloads(files)
@@ -168,7 +184,7 @@ class Tokenizing:
     def _remark_on(self, shard: TokenizedShard, *, is_only: bool) -> None:
         corpus, facts, name = shard.corpus, shard.result.facts, shard.file.name
         if not shard.result.reused:
-            self._say_once(corpus, "engine", f"{corpus}: tokenized with {shard.engine}.", warning=False)
+            self.say_once(corpus, "engine", f"{corpus}: tokenized with {shard.engine}.", warning=False)
         wanted = facts["rows"] - sum(facts["dropped"].get(reason, 0) for reason in ("filtered", "transformed_away"))
         if 2 * facts["documents"] < wanted or not wanted:
             reasons = "".join(f", {count:,} {reason}" for reason, count in facts["dropped"].items())
@@ -177,9 +193,9 @@ class Tokenizing:
         # Only the last file can settle this, and that may be a night away.
         for key, problem in () if is_only else absent_fields(self._project.config.corpus(corpus), [shard]).items():
             message = f"corpora.{corpus}.{key}: in {name}, {problem}. The build fails if no file has any."
-            self._say_once(corpus, key, message, warning=True)
+            self.say_once(corpus, key, message, warning=True)
 
-    def _say_once(self, corpus: str, topic: str, message: str, *, warning: bool) -> None:
+    def say_once(self, corpus: str, topic: str, message: str, *, warning: bool) -> None:
         if (corpus, topic) not in self._said:
             self._said.add((corpus, topic))
             self._pool.progress.say(message, warning=warning)

@@ -6,8 +6,9 @@ from argparse import ArgumentParser, Namespace
 from corpus_assets.cli.options import add_config
 from corpus_assets.cli.terminal import note, show, show_table
 from corpus_assets.config import load_config
-from corpus_assets.display import counted, size
+from corpus_assets.display import counted, printable, size
 from corpus_assets.errors import CorpusError
+from corpus_assets.estimating.facts import Estimate, Share
 from corpus_assets.pipeline.builder import open_finder
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.status import Status, corpus_status
@@ -20,17 +21,20 @@ _STATES = ("done", "stale", "missing", "undecided", "not_needed")
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("corpora", nargs="*", metavar="CORPUS", help="names or globs; default: all")
     parser.add_argument("--json", action="store_true", help='print JSON; its "matrix" lists the shards to build')
+    parser.add_argument(
+        "--estimate", action="store_true", help="sample the files, and foresee tokens, disk and time; stores nothing"
+    )
     add_config(parser)
 
 
 def run(arguments: Namespace) -> int:
     config = load_config(arguments.config)
-    project = Project(config, is_read_only=not is_writable(config.output / STORE_NAME))
+    project = Project(config, is_read_only=arguments.estimate or not is_writable(config.output / STORE_NAME))
     corpora, errors = {}, {}
     with open_finder(project) as finder:
         for name in project.config.matching(arguments.corpora):
             try:
-                corpora[name] = corpus_status(finder, name)
+                corpora[name] = corpus_status(finder, name, with_estimate=arguments.estimate)
             except CorpusError as error:
                 errors[name] = str(error)
                 note(f"error: {error}")
@@ -65,3 +69,35 @@ def _show(name: str, status: Status) -> None:
     if status["latest"]:
         show(f"  Latest build: {status['latest']}")
     show()
+    if "estimate" in status:
+        _show_estimate(status["estimate"])
+
+
+def _show_estimate(estimate: Estimate) -> None:
+    splits, free = estimate["splits"], estimate["free_bytes"]
+    rows = [[name, f"{split['documents']:,}", f"{split['tokens']:,}"] for name, split in splits.items()]
+    show_table(Table(["Estimate", "Documents", "Tokens"], rows))
+    for name, split in splits.items():
+        if "mixture" in split:
+            show()
+            columns = [f"Mixture in {name}", "Share", "Available", "Epochs", "Can be met"]
+            show_table(Table(columns, [*map(_share_row, split["mixture"])]))
+    room = "" if free is None else f"; {'only ' if estimate['disk_bytes'] > free else ''}{size(free)} free"
+    show(f"\n  Download: {size(estimate['download_bytes'])}")
+    show(f"  Disk: {size(estimate['disk_bytes'])} more at the peak, {size(estimate['kept_bytes'])} in the end{room}")
+    show(f"  Time: roughly {_duration(estimate['seconds'])}")
+    for remark in estimate["notes"]:
+        show(f"  Note: {printable(remark)}")
+    show()
+
+
+def _share_row(share: Share) -> list[str]:
+    epochs = "-" if share["epochs"] is None else f"{share['epochs']:.2f}"
+    verdict = {True: "yes", False: "NO", None: "unknown"}[share["can_be_met"]]
+    return [share["from"], f"{share['tokens']:,}", f"{share['available_tokens']:,}", epochs, verdict]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,1 @@
+"""Foresees a build from samples of its files. Start at forecast.py."""
