@@ -11,6 +11,7 @@ import building
 import caps
 import cores
 import dropping
+import inspecting
 import loading
 import packing
 import pieces
@@ -36,6 +37,8 @@ GROUPS = {
     "floor-decontaminate": ("The floor with `decontaminate`", dropping.floor),
     "packing": ("Packing", packing.packing),
     "loader": ("The loader", loading.loader),
+    "show-diff": ("`show` and `diff`", inspecting.many_documents),
+    "grep": ("`grep`", inspecting.searching),
     "lookups": ("Lookups and start-up", scale.lookups),
     "files": ("Many files", scale.many_files),
     "documents": ("Many documents", scale.many_documents),
