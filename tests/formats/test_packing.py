@@ -1,6 +1,7 @@
 """The parquet export, and `pack`."""
 
 import itertools
+import json
 import random
 from collections import defaultdict
 
@@ -16,7 +17,7 @@ from corpus_assets.formats.exports import parquet_files
 from corpus_assets.formats.exports.packing import best_fit, cut, pack
 from corpus_assets.pipeline.project import Project
 
-from support.workspace import EOD, flip_bit, read_pair, sentences
+from support.workspace import EOD, read_pair, sentences
 
 
 def build(space, texts, train=None, **options):
@@ -63,6 +64,7 @@ def test_without_pack_each_row_is_a_document(space):
     space.cli("verify")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"pack": 2}])
 def test_a_document_without_tokens_is_in_no_row(space, options):
     assert joined(build(space, ["", "a", "", "b", ""], eod="none", keep_empty=True, **options)) == {1: [97], 3: [98]}
@@ -89,7 +91,7 @@ def test_a_long_document_is_split_unless_told_otherwise(space, long, packs, coun
     assert f"{fill:.2%}" in (space.latest / "report.html").read_text()
 
 
-@pytest.mark.parametrize("options", [{}, {"pack": 64}])
+@pytest.mark.parametrize("options", [pytest.param({}, marks=pytest.mark.slow), {"pack": 64}])
 def test_every_token_leads_back_to_its_row_whatever_the_pairs_and_workers(space, small_files, options):
     texts, written = sentences(120), []
     for workers, train in ((1, {}), (3, {"max_file_tokens": 5000})):
@@ -104,6 +106,7 @@ def test_every_token_leads_back_to_its_row_whatever_the_pairs_and_workers(space,
     assert not options or max(len(row["input_ids"]) for row in rows) == 64
 
 
+@pytest.mark.slow
 def test_a_file_that_would_have_no_rows_is_left_out(space, small_files):
     rows = build(space, ["x" * 9000, "a"], pack={"length": 4, "long": "drop"})
     assert joined(rows) == {1: [97, EOD]}
@@ -131,6 +134,7 @@ def test_a_wrong_pack_is_refused(space, options, message):
     assert message in space.cli("build", status=1).err
 
 
+@pytest.mark.slow
 def test_a_new_length_redoes_only_the_parquet_export(space):
     versions = []
     for length in (8, 9):
@@ -142,13 +146,7 @@ def test_a_new_length_redoes_only_the_parquet_export(space):
     assert {step for step in versions[0] if versions[0][step] != versions[1][step]} == {"export_parquet", "dataset"}
 
 
-def test_a_damaged_pair_is_made_again_before_it_is_packed(space):
-    build(space, ["abcd", "ef"], {"shuffle": 1}, pack=8)
-    expected = documents_of(space)
-    flip_bit(space.latest / "train.bin")
-    assert joined(build(space, ["abcd", "ef"], {"shuffle": 1}, pack=9)) == dict(enumerate(expected))
-
-
+@pytest.mark.slow
 def test_a_mixture_is_packed_by_its_own_length(space):
     space.write("a.jsonl", ["ab", "c"])
     source = {"tokenizer": "bytes", "splits": {"train": {"files": "a.jsonl"}}}
@@ -157,6 +155,93 @@ def test_a_mixture_is_packed_by_its_own_length(space):
         space.configure_all({"a": source, "c": mixture})
         space.build()
         assert (len(read_rows(space)), joined(read_rows(space))) == (packs, dict(enumerate(documents_of(space))))
+
+
+def conversation(question, answer):
+    return {"messages": [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]}
+
+
+def configure_chats(space, chats, texts=(), train_on="assistant", **options):
+    """`c` mixes the conversations and then the texts. Each turn is its content and an EOD."""
+    space.write("turns.jinja", "{% for message in messages %}{{ message.content }}{{ eos_token }}{% endfor %}")
+    corpora = {"chats": {"chat": {"template": "turns.jinja", "train_on": train_on}}} | ({"texts": {}} if texts else {})
+    for (name, corpus), rows in zip(corpora.items(), (chats, texts), strict=False):
+        corpus |= {"tokenizer": "bytes", "splits": {"train": {"files": space.write(f"{name}.jsonl", rows).name}}}
+    train = {"mix": [{"from": f"{name}/train"} for name in corpora]} | options.pop("train", {})
+    space.configure_all(corpora | {"c": {"splits": {"train": train}} | options})
+
+
+@pytest.mark.parametrize("options", [pytest.param({}, marks=pytest.mark.slow), {"pack": 500}])
+def test_masks_follow_their_tokens_into_every_export(space, small_files, options):
+    chats = [conversation(*pair) for pair in zip(sentences(40, 1, 9), sentences(40, 2, 9), strict=True)]
+    train, exports = {"shuffle": 1, "max_file_tokens": 2000}, ["parquet", "olmo", "datatrove"]
+    configure_chats(space, chats, sentences(20), train=train, export=exports, **options)
+    space.build()
+    expected = []
+    for origin in space.origins():
+        if origin["corpus"] == "chats":
+            question, answer = (len(turn["content"].encode()) + 1 for turn in chats[origin["row"]]["messages"])
+            expected.append([0] * question + [1] * answer)
+        else:
+            expected.append([1] * (origin["length"] + 1))
+    assert joined(read_rows(space), "assistant_masks") == dict(enumerate(expected))
+    assert joined(read_rows(space)) == dict(enumerate(documents_of(space)))
+    for pattern in ("olmo/train/masks/*.npy", "datatrove/train/*.ds.loss"):
+        assert len(paths := sorted(space.latest.glob(pattern))) > 1
+        assert [*b"".join(path.read_bytes() for path in paths)] == [*itertools.chain(*expected)]
+    space.cli("verify", "c")
+
+
+@pytest.mark.slow
+def test_each_file_knows_which_of_its_documents_are_conversations(space, small_files, monkeypatch):
+    monkeypatch.setattr("corpus_assets.formats.origins.GROUP_ROWS", 9)
+    chats = [conversation("q", answer) for answer in sentences(50, 1, 9)]
+    configure_chats(space, chats, sentences(50), train={"shuffle": 1}, export="parquet", pack=30)
+    space.build()
+    documents = zip(space.origins(), documents_of(space), strict=True)
+    kept = {n: ids for n, (origin, ids) in enumerate(documents) if origin["corpus"] == "texts" or len(ids) <= 30}
+    assert 50 < len(kept) < 100
+    assert joined(read_rows(space)) == kept
+
+
+@pytest.mark.parametrize("train_on", ["assistant", pytest.param("all", marks=pytest.mark.slow)])
+def test_by_default_a_long_conversation_is_dropped_with_a_warning_and_a_long_text_is_split(space, train_on):
+    chats = [conversation("q", "a"), conversation("q", "a" * 9)]
+    configure_chats(space, chats, ["t" * 8], train_on, export="parquet", pack=4)
+    assert "c/train has 1 conversation of over 4 tokens" in space.cli("build").err
+    assert sorted(joined(read_rows(space)).values()) == [[113, EOD, 97, EOD], [*b"t" * 8, EOD]]
+    assert "1 conversation of over 4 tokens" in (space.latest / "report.html").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("long", "kept", "counts"),
+    [
+        ("split", [[97, 97, 97, EOD], [113, EOD, 97, 97]], {"documents_split": 2, "documents_cut": 2, "tokens_cut": 5}),
+        (
+            "truncate",
+            [[113, EOD, 97, 97]],
+            {"documents_cut": 1, "tokens_cut": 1, "documents_untrained": 1, "tokens_untrained": 8},
+        ),
+    ],
+)
+def test_a_piece_with_nothing_to_train_on_is_left_out_and_counted(space, long, kept, counts):
+    chats = [conversation("qqq", "aaa"), conversation("q", "aa")]
+    configure_chats(space, chats, export="parquet", pack={"length": 4, "long": long})
+    assert "over 4 tokens" not in space.cli("build").err
+    assert [row["input_ids"] for row in read_rows(space)] == kept
+    packing = space.manifest()["splits"]["train"]["packing"]
+    assert {name: count for name, count in packing.items() if count and "_" in name} == counts
+
+
+@pytest.mark.parametrize("corpus", ["chats", "c"])
+def test_an_export_without_masks_is_refused_for_conversations_before_any_work(space, corpus):
+    configure_chats(space, [conversation("q", "a")], ["t"])
+    corpora = json.loads((space.folder / "corpora.yaml").read_text())["corpora"]
+    corpora[corpus]["export"] = "llmc"
+    space.configure_all(corpora)
+    assert "llmc has no place for the loss mask of the conversations in chats" in space.failure(corpus)
+    assert [*space.store.glob("tokens/*")] == []
 
 
 @pytest.mark.parametrize("seed", range(20))

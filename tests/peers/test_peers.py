@@ -129,3 +129,59 @@ def test_olmo_core_packs_every_document(space, tokenizer, bos, preset):
     documents = [read_pair(prefix) for prefix in prefixes]
     assert sorted(itertools.chain(*found["packed"])) == sorted(itertools.chain(*itertools.chain(*documents)))
     assert [[stop - start for start, stop in part] for part in found["listed"]] == [[*map(len, d)] for d in documents]
+
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def build_for_fine_tuning(space, is_chat, train=None, **options):
+    """Returns the ids and mask of each document of `train`, and the printed lines. One is over TRL's default length."""
+    texts = [*sentences(23, words=12), "a b " * 600]
+    turns = [[{"role": role, "content": text} for role in ("user", "assistant") * 2] for text in texts[:-1]]
+    turns.append([{"role": "user", "content": texts[-1]}, {"role": "assistant", "content": "Yes."}])
+    rows = [{"messages": messages} for messages in turns] if is_chat else texts
+    space.write("train.jsonl", rows)
+    space.write("val.jsonl", rows[:2])
+    options |= {"chat": "messages"} if is_chat else {}
+    space.configure({"train": {"files": "train.jsonl"} | (train or {}), "val": "val.jsonl"}, tokenizer=SMOL, **options)
+    dataset, documents = space.build(), []
+    for prefix in space.prefixes():
+        mask = iter((space.latest / f"{prefix}.mask").read_bytes()) if is_chat else itertools.repeat(1)
+        documents += [[ids, [*itertools.islice(mask, len(ids))]] for ids in read_pair(space.latest / prefix)]
+    assert all(0 < sum(mask) < len(mask) for _, mask in documents) == is_chat
+    return documents, trainer_lines(dataset.manifest, dataset.plan.folder)
+
+
+def with_labels(documents):
+    """Sorted. No token predicts a document's first."""
+    labels = ([id if trained else -100 for id, trained in zip(*document, strict=True)] for document in documents)
+    return sorted([ids, [-100, *found[1:]]] for (ids, _), found in zip(documents, labels, strict=True))
+
+
+@pytest.mark.parametrize("is_chat", [False, True], ids=["text", "chat"])
+def test_trl_trains_on_the_same_tokens_with_the_same_loss_packed_or_not(space, is_chat):
+    builds = []
+    for options in ({}, {"pack": 1400}):
+        documents, lines = build_for_fine_tuning(space, is_chat, export="parquet", **options)
+        builds.append([lines["TRL (train)"], lines["TRL (val)"]])
+    assert space.manifest()["splits"]["train"]["packing"]["packs"] < 6
+    unpacked, packed = read_with("trl", builds=builds, tokenizer=SMOL)
+    for found in (unpacked, packed):
+        assert sorted(found["sequences"]) == with_labels(documents)
+        assert all(0 < loss < 100 for loss in found["losses"])
+    assert packed["loss"] == pytest.approx(unpacked["loss"], rel=1e-5)
+
+
+def test_olmo_core_keeps_conversations_whole_and_applies_their_masks(space):
+    documents, lines = build_for_fine_tuning(space, True, {"max_file_tokens": 1400}, export="olmo")
+    found = read_with("olmo_masks", line=lines["OLMo-core's NumpyPackedFSLDatasetConfig (train)"], seq_length=2048)
+    assert sorted(each for each in found["documents"] if set(each[1]) != {-100}) == with_labels(documents)
+    masks = [np.fromfile(space.latest / f"{prefix}.mask", bool) for prefix in space.prefixes()]
+    assert found["windows"] == [w for m in masks for w in m[: len(m) // 64 * 64].reshape(-1, 64).tolist()]
+
+
+def test_datatrove_shuffles_each_mask_with_its_conversation(space):
+    documents, lines = build_for_fine_tuning(space, True, {"max_file_tokens": 1400}, export="datatrove")
+    [line] = (line for caption, line in lines.items() if caption.startswith("datatrove") and "(train)" in caption)
+    assert sorted(read_with("datatrove_masks", line=line)) == sorted(documents)
+    assert "nanotron (train)" not in lines
