@@ -12,6 +12,7 @@ def dataset(instance):
     return recorded(materialize(instance, "c/dataset"))["c/dataset", None]
 
 
+@pytest.mark.slow
 def test_a_new_dataset_carries_the_counts_against_the_one_before(corpus, instance):
     first = corpus.build().plan.folder
     corpus.write("in/b.jsonl", ["private words", "more private words"])
@@ -33,7 +34,6 @@ def test_the_one_before_may_be_known_only_to_dagster_or_be_gone(corpus, instance
     assert found["previous build"] == str(first) and found["compared"].startswith("Documents were not compared")
 
 
-@pytest.mark.slow
 def test_a_long_or_failing_comparison_is_left_out(corpus):
     old = corpus.build().plan.folder
     corpus.write("in/c.jsonl", ["c" * 100_000])

@@ -70,6 +70,7 @@ def test_diff_gives_the_recipe_the_files_the_documents_and_the_tokens(space, mon
     assert str(old.folder) in space.cli("diff", old.folder, "c", status=1).err
 
 
+@pytest.mark.slow
 def test_it_says_what_it_compares_when_markers_or_tokenizers_differ(space):
     space.write("in/a.jsonl", [f"text {n}" for n in range(9)])
     old = built(space)
@@ -86,6 +87,7 @@ def test_it_says_what_it_compares_when_markers_or_tokenizers_differ(space):
     assert "different tokenizers" in space.cli("diff", old.folder, "c", "--by", "tokens", status=1).err
 
 
+@pytest.mark.slow
 def test_builds_of_the_release_are_shown_searched_and_compared(space):
     with tarfile.open(ROOT / "tests/fixtures/release-0.1.0.tar.xz") as archive:
         archive.extractall(space.folder, filter="tar")

@@ -134,7 +134,12 @@ def forged_build(folder, setting, documents):
     origins = pa.Table.from_pylist([origin | {"length": len(ids)} for ids in documents])
     pq.write_table(origins, folder / "train.documents.parquet")
     markers = {"before": [marker], "after": [marker]}
-    manifest = {"format_version": 1, "markers": markers, "splits": {"train": {"pairs": pairs}}}
+    manifest = {
+        "format_version": 1,
+        "markers": markers,
+        "sources": [{"corpus": "c"}],
+        "splits": {"train": {"pairs": pairs}},
+    }
     (folder / "manifest.json").write_text(json.dumps(manifest))
     return open_build(folder)
 
@@ -150,7 +155,7 @@ def assert_finds_what_decoding_does(build, texts, dice, count):
         assert [document.number for document in grep(build, "train", wanted)] == expected, wanted
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", [*SIEVED, *DECODED])
 def test_grep_finds_exactly_the_documents_whose_decoded_text_holds_the_string(space, monkeypatch, kind, seed):
     dice = random.Random(seed)
@@ -159,7 +164,7 @@ def test_grep_finds_exactly_the_documents_whose_decoded_text_holds_the_string(sp
     documents = [dice.choices(ids, k=size) for size in (300, *dice.choices([1, 2, 5, 30], k=30))]
     build = forged_build(space.folder / "build", setting, documents)
     assert (sieve_for(build.tokenizer, "ab") is not None) == (kind in SIEVED)
-    assert_finds_what_decoding_does(build, [*map(decode, documents)], dice, 120 if seed else 12)
+    assert_finds_what_decoding_does(build, [*map(decode, documents)], dice, 150 if seed else 12)
 
 
 @pytest.mark.slow

@@ -69,7 +69,7 @@ def reading(build: Build) -> Iterator[None]:
 
 def read_documents(build: Build, split: str, numbers: Iterable[int]) -> Iterator[Document]:
     with reading(build):
-        pairs, before = build.pairs(split), len(build.manifest["markers"]["before"])
+        pairs, markers = build.pairs(split), marker_counts(build)
         starts = [0, *itertools.accumulate(map(len, pairs))]
         for number in map(int, numbers):
             if not 0 <= number < starts[-1]:
@@ -78,6 +78,7 @@ def read_documents(build: Build, split: str, numbers: Iterable[int]) -> Iterator
                 )
             at = bisect.bisect_right(starts, number) - 1
             origin = Origin(**build.origins_of(split).read([number])[0])
+            before, _ = markers[origin.corpus]
             body, mask = slice(before, before + origin.length), pairs[at].mask_of(number - starts[at])
             tokens = pairs[at][number - starts[at]][body]
             if len(tokens) != origin.length:
@@ -110,6 +111,14 @@ def has_ids(build: Build) -> bool:
     with reading(build):
         batches = (batch for split in build.splits for batch in origin_batches(build, split, ["id"]))
         return any(batch["id"].null_count < len(batch) for batch in batches)
+
+
+def marker_counts(build: Build) -> dict[str, tuple[int, int]]:
+    """How many stand before and after a document, by its corpus. They differ in a mixture with conversations."""
+    markers = {
+        source["corpus"]: source.get("markers", build.manifest["markers"]) for source in build.manifest["sources"]
+    }
+    return {corpus: (len(ids["before"]), len(ids["after"])) for corpus, ids in markers.items()}
 
 
 def origin_batches(build: Build, split: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
