@@ -3,7 +3,7 @@
 import bisect
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,23 +31,29 @@ GROUP_ROWS = 32_768
 GROUP_BYTES = 128 << 20
 
 
-def write_origins(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
+def write_origins(path: Path, groups: Iterable[pa.RecordBatch]) -> None:
+    """`groups` come from `row_groups`."""
     with pq.ParquetWriter(path, SCHEMA, compression="zstd", use_dictionary=["corpus", "file", "source"]) as writer:
-        waiting: list[pa.RecordBatch] = []
-        rows = size = 0
-        for batch in batches:
-            batch = batch.select(SCHEMA.names)
-            sizes = np.add(*(to_numpy(pc.binary_length(batch[name])) for name in ("id", "source")), dtype=np.int64)
-            while len(batch):
-                ends = size + np.cumsum(sizes[: GROUP_ROWS - rows])
-                count = min(len(ends), int(np.searchsorted(ends, GROUP_BYTES)) + 1)
-                waiting.append(batch.slice(0, count))
-                rows, size, batch, sizes = rows + count, int(ends[count - 1]), batch.slice(count), sizes[count:]
-                if rows == GROUP_ROWS or size >= GROUP_BYTES:
-                    writer.write_batch(pa.concat_batches(waiting))
-                    waiting, rows, size = [], 0, 0
-        if rows:
-            writer.write_batch(pa.concat_batches(waiting))
+        for group in groups:
+            writer.write_batch(group)
+
+
+def row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    waiting: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        batch = batch.select(SCHEMA.names)
+        sizes = np.add(*(to_numpy(pc.binary_length(batch[name])) for name in ("id", "source")), dtype=np.int64)
+        while len(batch):
+            ends = size + np.cumsum(sizes[: GROUP_ROWS - rows])
+            count = min(len(ends), int(np.searchsorted(ends, GROUP_BYTES)) + 1)
+            waiting.append(batch.slice(0, count))
+            rows, size, batch, sizes = rows + count, int(ends[count - 1]), batch.slice(count), sizes[count:]
+            if rows == GROUP_ROWS or size >= GROUP_BYTES:
+                yield pa.concat_batches(waiting)
+                waiting, rows, size = [], 0, 0
+    if rows:
+        yield pa.concat_batches(waiting)
 
 
 class Origins:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from corpus_assets.arrays import strings
 from corpus_assets.bulk_io import read_ahead
-from corpus_assets.formats.origins import write_origins
+from corpus_assets.formats.origins import row_groups, write_origins
 from corpus_assets.splits.scratch import open_scratch
 from corpus_assets.splits.sections import Section
 from corpus_assets.splits.selection import Selection
@@ -30,5 +30,6 @@ def _write(pool: Pool, sections: Sequence[Section], names: list[tuple[str, str]]
         batch = batch.append_column("corpus", corpora.take(batch["shard"]))
         return batch.append_column("file", files.take(batch["shard"]))
 
-    # Parquet is written by one thread, so that one does nothing else.
-    write_origins(path, read_ahead(named(batch) for section in sections for batch in section.batches(COLUMNS)))
+    batches = (named(batch) for section in sections for batch in section.batches(COLUMNS))
+    # One thread must encode the whole file, so another gets its rows ready.
+    write_origins(path, read_ahead(row_groups(batches)))

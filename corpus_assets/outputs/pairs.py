@@ -27,7 +27,7 @@ from corpus_assets.workers.pool import Pool
 def write_pair(pool: Pool, pair: Documents, sections: Sequence[Section], encoding: Encoding, draft: Draft) -> PairFacts:
     prefix = draft.folder / PAIR
     path = bin_path(prefix)
-    write_index(idx_path(prefix), encoding.dtype, pair.documents, pair.size_runs())
+    pool.apart(_write_index, pair, encoding.dtype, idx_path(prefix))
     calls = [(section, encoding, first) for section, first in with_firsts(sections)]
     whole, piece = Inspection(encoding.markers, encoding.tokenizer.eod_id), pair.pieces[0]
     is_whole = piece.mask is None and piece.cut is None and piece.shard.parts == 1
@@ -49,6 +49,10 @@ def write_pair(pool: Pool, pair: Documents, sections: Sequence[Section], encodin
         "truncated": whole.truncated,
         "scan": whole.findings(hash),
     }
+
+
+def _write_index(pool: Pool, pair: Documents, dtype: str, path: Path) -> None:
+    write_index(path, dtype, pair.documents, pair.size_runs())
 
 
 def write_mask(pool: Pool, sections: Sequence[Section], folder: Path) -> int:
