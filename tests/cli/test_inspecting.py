@@ -156,10 +156,9 @@ def test_a_closed_pipe_is_quiet(built):
     os.close(writer)
 
 
-def test_empty_documents_and_empty_splits_are_no_obstacle(space):
+def test_empty_documents_are_no_obstacle(space):
     space.write("in/a.jsonl", ["", "ab", "", "", "b", ""])
-    space.write("v.jsonl", ["ab"])
-    space.configure({"train": "in/*", "val": {"files": "v.jsonl", "min_length": 9}}, eod="none", keep_empty=True)
+    space.configure(eod="none", keep_empty=True)
     space.build()
     assert [line["document"] for line in lines(space, "grep", "b", "c")] == [1, 4]
-    assert lines(space, "show", "c", "--split", "val") == []
+    assert lines(space, "show", "c", "--document", 5)[0]["text"] == ""
