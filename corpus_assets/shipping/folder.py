@@ -30,6 +30,9 @@ class Folder(Place):
         path = Path(self.url, LATEST)
         return str(path.readlink()) if path.is_symlink() else super().latest()
 
+    def create(self) -> None:
+        self.call(lambda: os.makedirs(self.url, exist_ok=True))
+
     def upload(self, path: Path, name: str, hash: str) -> None:
         target, position = self._target(name), 0
 

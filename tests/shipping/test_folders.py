@@ -79,7 +79,19 @@ def test_a_damaged_build_is_not_pushed(space, built):
     assert f"{TWIN} is missing or does not match" in space.cli("push", "mine", "far", status=1).err
     os.unlink("mine/DONE")
     assert "is not finished" in space.cli("push", "mine", "far", status=1).err
-    assert not Path("far").exists()
+    assert os.listdir("far") == []
+
+
+def test_a_file_system_without_links_gets_copies(space, built, contents, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "link", refuse)
+    monkeypatch.setattr(os, "symlink", refuse)
+    space.cli("push", built, "far")
+    assert Path("far/c/latest").read_text() == f"builds/{built.name}\n"
+    space.cli("pull", "far/c/latest", "near")
+    assert contents(Path("near")) == contents(built)
 
 
 def test_a_folder_of_other_data_is_left_alone(space, pushed, contents):
