@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-import msgspec
-
 from corpus_assets.errors import refuse_newer
 
 FORMAT_VERSION = 1
@@ -53,7 +51,8 @@ class Tokenizer:
         return cls(folder, **description)
 
 
-class AddedToken(msgspec.Struct):
+@dataclass
+class AddedToken:
     id: int
     content: str
     special: bool = True
@@ -63,7 +62,8 @@ class AddedToken(msgspec.Struct):
     normalized: bool = False
 
 
-class Steps(msgspec.Struct):
+@dataclass
+class Steps:
     """A tokenizer.json without its vocabulary, which takes longer to load than a rerun does."""
 
     normalizer: dict[str, Any] | None = None
@@ -81,6 +81,9 @@ class Steps(msgspec.Struct):
 def steps_of(tokenizer: Tokenizer) -> Steps:
     if tokenizer.library != "tokenizers":
         return Steps()
+    # The reader imports this module, in environments that have only NumPy and Arrow.
+    import msgspec
+
     return msgspec.json.decode((tokenizer.folder / JSON_FILE).read_bytes(), type=Steps)
 
 
