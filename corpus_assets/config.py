@@ -25,6 +25,8 @@ from corpus_assets.sources.schemes import check_build_address
 CONFIG_VARIABLE = "CORPUS_ASSETS_CONFIG"
 CONFIG_NAME = "corpora.yaml"
 LOCK_NAME = "corpora.lock"
+MIXTURE_KEYS = {"splits", "export", "pack", "snapshot_every", "report_examples"}
+"""Those that decide a mixture's build."""
 RECIPES = Path(__file__).parent / "recipes"
 
 
@@ -248,6 +250,7 @@ class CorpusConfig(Section):
     drop: Drop | None = None
     keep_raw: bool = True
     snapshot_every: Count = 1_000_000
+    report_examples: bool | None = None
     schedule: Text | None = None
     push_to: Annotated[Text, AfterValidator(_check_destination)] | None = None
     export: Annotated[tuple[Export, ...], OneOrMore, AfterValidator(lambda e: tuple(dict.fromkeys(e)))] = ()
@@ -285,7 +288,7 @@ class CorpusConfig(Section):
                 yield ('the key "tokenizer" is missing. Add one, such as "tokenizer: gpt2".')
         elif not all(split.mix for split in self.splits.values()):
             yield ('in a mixture every split is a "mix". Put files and holdouts in the corpora it draws on.')
-        elif misplaced := self.model_fields_set - {"splits", "export", "pack", "schedule", "snapshot_every", "push_to"}:
+        elif misplaced := self.model_fields_set - {*MIXTURE_KEYS, "schedule", "push_to"}:
             yield (f"a mixture takes {quoted(sorted(misplaced))} from the corpora it draws on. Remove it.")
         if self.text and self.text_field != "text":
             yield '"text" takes the place of "text_field". Remove one of them.'

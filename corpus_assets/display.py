@@ -11,6 +11,9 @@ _IN_LINE = re.compile(rf"[\t\n{_CONTROLS}]")
 _CREDENTIALS = re.compile(r"(?:(?<=://)|(?<=:/)(?!/))(?:[^/:]*:(?!\d+/).*|[^/]*)@")
 # In a web address, all after ? or #. Elsewhere ? is a wildcard, unless an ending precedes it or a key follows.
 _BEFORE_QUERY = re.compile(r"(?i)https?:/[^?#]*(?=[?#])|\.[a-z]{2,}(?=\?[\w%&])|\w(?=[?#][^/=]*=)")
+# What a message quotes of a file's content stands between these, so that it can be left out.
+_EXCERPT = re.compile("⟦[^⟧\n]*⟧?")
+_NAME = re.compile(r"[!-~]{0,40}")
 
 
 def printable(text: str, *, keep_lines: bool = False) -> str:
@@ -21,6 +24,15 @@ def printable(text: str, *, keep_lines: bool = False) -> str:
 def without_markdown(text: str) -> str:
     """Escapes every mark that Markdown might act on."""
     return re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text)
+
+
+def excerpt(text: str) -> str:
+    """For any part of a message that may hold some of a document."""
+    return "⟦{}⟧".format(text.replace("⟧", "]").replace("\n", r"\n"))
+
+
+def without_excerpts(message: str) -> str:
+    return _EXCERPT.sub("⟦…⟧", message)
 
 
 def redact(message: str) -> str:
@@ -59,3 +71,8 @@ def counted(count: int, noun: str) -> str:
 def quoted(names: list[str], most: int = 20) -> str:
     shown = ", ".join(f'"{printable(shortened(_redact_value(name), 60))}"' for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def found_names(names: list[str]) -> str:
+    """Names that a file gives. They may be text, as when a CSV has no header."""
+    return quoted(names) if all(map(_NAME.fullmatch, names)) else excerpt(quoted(names))

@@ -14,6 +14,7 @@ from corpus_assets.assets.graph import Graph, Options
 from corpus_assets.assets.partitioned import partitioned_asset
 from corpus_assets.assets.pushed import pushed
 from corpus_assets.assets.resource import CorpusResource
+from corpus_assets.assets.running import Failure
 from corpus_assets.assets.sources import sources, watcher
 from corpus_assets.config import Config, load_config
 from corpus_assets.display import printable, quoted
@@ -66,7 +67,7 @@ def _materialize(config: Config, corpus: str, asset: str, progress: Progress) ->
     except dg.DagsterError as error:
         raise CorpusError(f"Dagster: {error}") from None
     except dg.Failure as failure:
-        raise CorpusError(failure.description) from None
+        raise CorpusError(failure.whole if isinstance(failure, Failure) else failure.description) from None
 
 
 def _keys(assets: Upstream | Sequence[Upstream]) -> list[dg.AssetKey]:

@@ -15,7 +15,7 @@ from corpus_assets.sources.pins import NotPinned, Pins
 from corpus_assets.tokenization.locating import locate
 
 # Any other key of a corpus is taken to change its tokens, so a new one errs on the side of "unsynced".
-_AFTER_TOKENS = {"splits", "export", "pack", "snapshot_every", "on_bad_record", "drop", "push_to"}
+_AFTER_TOKENS = {"splits", "export", "pack", "snapshot_every", "on_bad_record", "drop", "push_to", "report_examples"}
 
 
 def code_versions(project: Project, name: str) -> dict[str, str]:

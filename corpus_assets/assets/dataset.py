@@ -14,7 +14,7 @@ from corpus_assets.assets.reporting import Report
 from corpus_assets.assets.running import running
 from corpus_assets.assets.sources import unchanged, verdict
 from corpus_assets.checks.checks import ADVISORY, DESCRIPTIONS, Check, FailedChecks, read_record
-from corpus_assets.display import printable
+from corpus_assets.display import printable, without_excerpts
 from corpus_assets.errors import CorpusError, explained
 from corpus_assets.formats.manifest import REPORT
 from corpus_assets.pipeline.publish import Dataset
@@ -161,7 +161,7 @@ def _results(context: dg.AssetExecutionContext, checks: Iterable[Check]) -> list
             check_name=check.name,
             passed=check.passed,
             severity=dg.AssetCheckSeverity.WARN if check.name == ADVISORY else dg.AssetCheckSeverity.ERROR,
-            metadata={"verdict": check.verdict, "detail": printable(check.detail)},
+            metadata={"verdict": check.verdict, "detail": printable(without_excerpts(check.detail))},
         )
         for check in checks
         if check.name in selected and check.passed is not None

@@ -8,7 +8,7 @@ import dagster as dg
 from corpus_assets.assets import metadata
 from corpus_assets.assets.dataset import report_of
 from corpus_assets.assets.graph import Graph
-from corpus_assets.assets.running import failure_of, running
+from corpus_assets.assets.running import Failure, running
 from corpus_assets.assets.sources import unchanged, verdict
 from corpus_assets.errors import CorpusError
 from corpus_assets.shipping.push import push
@@ -43,7 +43,7 @@ def pushed(graph: Graph) -> dg.AssetsDefinition:
         try:
             done = push(built.plan.folder, url, ledger.builder.pool.progress)
         except (CorpusError, OSError) as error:
-            raise failure_of(error) from None
+            raise Failure(error) from None
         described: metadata.Metadata = {
             "url": metadata.path(done.url),
             "files": done.files,

@@ -11,7 +11,7 @@ from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.recording import Ledger
 from corpus_assets.assets.resource import CorpusResource
 from corpus_assets.assets.sources import verdict
-from corpus_assets.display import printable, size
+from corpus_assets.display import printable, size, without_excerpts
 from corpus_assets.errors import CorpusError, TransferError, explained
 from corpus_assets.pipeline.builder import open_builder
 from corpus_assets.workers.progress import Progress, Stage
@@ -27,7 +27,7 @@ class _Log(Progress):
         self._logged_at: dict[Stage, float] = {}
 
     def say(self, message: str, *, warning: bool = False) -> None:
-        (self._log.warning if warning else self._log.info)(printable(message))
+        (self._log.warning if warning else self._log.info)(printable(without_excerpts(message)))
 
     def show(self, stage: Stage, done: int, expected: int) -> None:
         now = time.monotonic()
@@ -74,11 +74,21 @@ def running(context: dg.AssetExecutionContext, loaded: Graph, step: str) -> Iter
                     ledger.record_shards([*builder.finder.shards])
                 raise
     except (CorpusError, OSError) as error:
-        failure = failure_of(error)
+        failure = Failure(error)
         # A new file has no partition in the UI until a reload, so only this can show its failure on the graph.
         context.log_event(verdict(loaded, failure.description))
-        raise failure from None
+        try:
+            raise failure from None
+        finally:
+            # Dagster records even a suppressed context.
+            failure.__context__ = None
 
 
-def failure_of(error: CorpusError | OSError) -> dg.Failure:
-    return dg.Failure(printable(explained(error), keep_lines=True), allow_retries=isinstance(error, TransferError))
+class Failure(dg.Failure):
+    """The event log may live elsewhere, so it gets nothing that the message quotes of a document."""
+
+    def __init__(self, error: CorpusError | OSError) -> None:
+        self.whole = printable(explained(error), keep_lines=True)
+        if (logged := without_excerpts(self.whole)) != self.whole:
+            logged += " `corpus-assets build` shows the text that is left out here."
+        super().__init__(logged, allow_retries=isinstance(error, TransferError))

@@ -13,7 +13,7 @@ from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.recording import check_failure, latest_version, observation
 from corpus_assets.assets.reporting import Report
 from corpus_assets.assets.resource import CorpusResource
-from corpus_assets.display import printable, without_markdown
+from corpus_assets.display import printable, without_excerpts, without_markdown
 from corpus_assets.errors import CorpusError, explained
 from corpus_assets.hashing import key_of
 from corpus_assets.pipeline.project import Project
@@ -104,7 +104,7 @@ def _look(instance: dg.DagsterInstance, graph: Graph, resource: CorpusResource) 
     try:
         report = _compared(resource.project(), graph.corpus)
     except (CorpusError, OSError) as error:
-        problem = printable(explained(error), keep_lines=True)
+        problem = printable(without_excerpts(explained(error)), keep_lines=True)
         return Report(key_of(problem), {"changes": problem}), problem
     if report.metadata["changes"] == UNCHANGED:
         return report, None

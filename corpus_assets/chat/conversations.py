@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from corpus_assets.display import quoted
+from corpus_assets.display import found_names, quoted
 
 Message = dict[str, Any]
 
@@ -87,20 +87,20 @@ def _message(given: Message) -> Message:
     if "role" not in message and "from" in message:
         message = _from_sharegpt(message)
     if not isinstance(message.get("role"), str):
-        raise BadConversation(f'a message has no "role" or "from"; it has {quoted([*message]) or "no keys"}')
+        raise BadConversation(f'a message has no "role" or "from"; it has {found_names([*message]) or "no keys"}')
     if reasoning := [message[key] for key in _REASONING_KEYS if key in message]:
         message = {"thinking": reasoning[0], **message, "reasoning_content": reasoning[0]}
     # A template would print it as Python does, or leave the turn empty.
     content = message.get("content", "" if reasoning or message.get("tool_calls") else None)
     if content is None or not (isinstance(content, str | list) or message["role"] in ("tool", "ipython")):
-        raise BadConversation(f'a message of {quoted([message["role"]])} has no text in "content" or "value"')
+        raise BadConversation(f'a message of {found_names([message["role"]])} has no text in "content" or "value"')
     return message
 
 
 def _from_sharegpt(given: Message) -> Message:
     speaker, content = str(given.pop("from")), given.pop("value", None)
     if speaker not in _SHAREGPT_ROLES:
-        raise BadConversation(f"a message is from {quoted([speaker])}, and not from {quoted([*_SHAREGPT_ROLES])}")
+        raise BadConversation(f"a message is from {found_names([speaker])}, and not from {quoted([*_SHAREGPT_ROLES])}")
     if speaker == "function_call":
         calls = _unpacked(content)
         calls = _objects(calls if isinstance(calls, list) else [calls], speaker, "calls")

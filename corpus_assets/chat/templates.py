@@ -11,6 +11,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from corpus_assets.chat.conversations import BadConversation, Message
+from corpus_assets.display import excerpt
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.formats.manifest import ChatEntry
 
@@ -68,7 +69,7 @@ class Template:
             # `Template.render` takes as long to copy the variables as a short template takes to run.
             return "".join(template.root_render_func(template.new_context(given, shared=True)))
         except Exception as error:
-            raise BadConversation(f"the chat template fails on it ({str(error)[:300].rstrip('.')})") from None
+            raise BadConversation(f"the chat template fails on it {excerpt(str(error)[:300].rstrip('.'))}") from None
 
 
 def _compiled(source: str, generation: type[Extension]) -> jinja2.Template:

@@ -252,6 +252,12 @@ def trained_tokens(amounts: Amounts) -> int:
     return amounts.get("trained_tokens", amounts["tokens"])
 
 
+def shows_text(heading: Heading) -> bool:
+    """Whether the report and the manifest may quote documents. A mixture heeds every corpus that it draws on."""
+    recipes = heading["recipe"], *heading["mixed_recipes"].values()
+    return all(recipe.get("report_examples", True) for recipe in recipes)
+
+
 def origins_name(split: str) -> str:
     return f"{split}.documents.parquet"
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from corpus_assets.arrays import Array, bytes_and_offsets, from_numpy, offsets_of, repeated, spans
 from corpus_assets.config import Decontaminate
-from corpus_assets.display import quoted
+from corpus_assets.display import found_names, quoted
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.formats.manifest import Benchmark
 from corpus_assets.matching.facts import BenchmarkFacts, Hashed
@@ -117,7 +117,7 @@ def _batches(path: Path, file: SourceFile, options: Decontaminate) -> Iterator[t
         try:
             for chunk in read_chunks(path, file, ReadOptions(field, separator=options.separator)):
                 for batch in chunk.parse():
-                    others = others or quoted(batch.tally.fields)
+                    others = others or found_names(batch.tally.fields)
                     if len(batch.rows):
                         count += len(batch.rows)
                         yield field, batch

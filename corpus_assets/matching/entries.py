@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from corpus_assets.display import quoted
+from corpus_assets.display import excerpt, found_names, quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import as_label
 from corpus_assets.readers.columnar import naming_damage
@@ -84,7 +84,7 @@ def _cells(lines: Iterator[str], file: SourceFile, field: str) -> Iterator[str |
             yield None
         elif len(row) <= place or "".join(row[len(header) :]).strip():
             raise CorpusError(
-                f"{file.name}: the row {quoted(row)} does not fit the header. Mend it, or quote its commas."
+                f"{file.name}: the row {excerpt(quoted(row))} does not fit the header. Mend it, or quote its commas."
             )
         else:
             yield row[place]
@@ -107,6 +107,6 @@ def _records(lines: Iterator[str], file: SourceFile, field: str) -> Iterator[Any
 
 def _no_column(file: SourceFile, names: list[str], field: str) -> CorpusError:
     return CorpusError(
-        f"{file.name}: no column {quoted([field])}; this list has {quoted(names)}. "
+        f"{file.name}: no column {quoted([field])}; this list has {found_names(names)}. "
         "Give its column that name, or use a .txt file with one entry on each line."
     )

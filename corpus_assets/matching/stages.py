@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any
 
 from corpus_assets.config import Decontaminate
-from corpus_assets.display import quoted
+from corpus_assets.display import found_names, quoted
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import ListReport
 from corpus_assets.hashing import key_of
@@ -133,7 +133,7 @@ class Unmatched(Stage[ListReport]):
         if not any(result.facts["rows"] for result in listed):
             raise CorpusError(
                 f"corpora.{self.corpus}.drop: no document has a value for {quoted([listing.field])}; "
-                f"{first.file.name} has {quoted(first.result.facts['fields']) or 'no fields'}. "
+                f"{first.file.name} has {found_names(first.result.facts['fields']) or 'no fields'}. "
                 "Set drop.field to the field that the list holds."
             )
         report = report_unmatched(pool, store, listing.files, listing.field, store.ensure(listing, pool), listed)

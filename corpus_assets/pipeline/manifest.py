@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from corpus_assets.formats.manifest import FORMAT_VERSION, PLOTS, Manifest, PairEntry, Source, Split
+from corpus_assets.display import without_excerpts
+from corpus_assets.formats.manifest import FORMAT_VERSION, PLOTS, Manifest, PairEntry, Source, Split, shows_text
 from corpus_assets.formats.markers import Markers
 from corpus_assets.outputs.stages import Export, Histogram, Pair
 from corpus_assets.pipeline.plan import Plan
@@ -32,7 +33,16 @@ def describe_build(plan: Plan, results: Results, files: Mapping[str, tuple[Resul
         manifest["drop"] = results.of(stage).facts
     if chats := {shard.corpus: chat.entry for shard in plan.shards if (chat := shard.encoding.reading.chat)}:
         manifest["chats"] = chats
+    if not shows_text(manifest):
+        _remove_text(manifest)
     return manifest
+
+
+def _remove_text(manifest: Manifest) -> None:
+    for found in (found for split in manifest["splits"].values() for found in split.get("contamination", ())):
+        found["examples"] = [{**each, "text": "", "item": {**each["item"], "text": ""}} for each in found["examples"]]
+    for record in (record for source in manifest["sources"] for record in source["bad_records"]):
+        record["cause"] = without_excerpts(record["cause"])
 
 
 def _split(plan: Plan, selection: Selection, results: Results) -> Split:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from corpus_assets.config import CorpusConfig
+from corpus_assets.config import MIXTURE_KEYS, CorpusConfig
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import FORMAT_VERSION, Heading
 from corpus_assets.hashing import key_of
@@ -102,7 +102,7 @@ class Plan:
 
 def recipe_of(config: CorpusConfig) -> dict[str, Any]:
     """A corpus's config as a build records it. A new key's default is None, so that it changes no other build's ID."""
-    given = {"splits", "export", "pack", "snapshot_every"} if config.is_mixture else None
+    given = MIXTURE_KEYS if config.is_mixture else None
     recipe = config.model_dump(mode="json", by_alias=True, include=given, exclude=_OPERATIONAL, exclude_none=True)
     for name, split in config.splits.items():
         recipe["splits"][name] = written = split.model_dump(mode="json", by_alias=True, exclude_defaults=True)
@@ -113,6 +113,8 @@ def recipe_of(config: CorpusConfig) -> dict[str, Any]:
     # Saying no only answers the question, and changes no token.
     if not config.parse_special_tokens:
         recipe.pop("parse_special_tokens", None)
+    if config.report_examples:
+        del recipe["report_examples"]
     if config.drop:
         recipe["drop"]["listed_in"] = [public_url(pattern) for pattern in config.drop.listed_in]
     return recipe

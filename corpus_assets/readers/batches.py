@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpus_assets.arrays import bytes_and_offsets, from_numpy, is_utf8, null_rows
-from corpus_assets.display import quoted
+from corpus_assets.display import found_names
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.options import ReadOptions, bad_record, too_large
 from corpus_assets.rows.json_types import without_surrogates
@@ -181,7 +181,7 @@ def no_text_field(where: str, options: ReadOptions, fields: list[str]) -> Corpus
     key, field = ("chat", options.chat.main_fields[0]) if options.chat else ("text_field", options.text_field)
     looks_like_chat = not options.chat and {"messages", "conversations", "completion"}.intersection(fields)
     return CorpusError(
-        f'{where}: no field "{field}"; this file has {quoted(fields) or "none"}. Set ',
+        f'{where}: no field "{field}"; this file has {found_names(fields) or "none"}. Set ',
         Key(key),
         *((" to one of them, set ", Key("chat"), " for conversations") if looks_like_chat else (" to one of them",)),
         ", or leave the file out with ",

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpus_assets.arrays import Array, from_numpy, is_utf8, spans, strings, to_numpy
+from corpus_assets.display import excerpt
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Tally, as_label, checked_batch, no_text_field
 from corpus_assets.readers.options import ReadOptions, list_as_text
@@ -161,7 +162,7 @@ def _as_dicts(records: pa.RecordBatch) -> list[dict[str, Any] | str]:
         return list(records.to_pylist(maps_as_pydicts="lossy"))
     except (ValueError, OverflowError) as error:
         if len(records) == 1:
-            return [str(error).partition(". ")[0]]
+            return [excerpt(str(error).partition(". ")[0])]
         return [row for number in range(len(records)) for row in _as_dicts(records[number : number + 1])]
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpus_assets.arrays import as_binary, from_numpy, offsets_of
-from corpus_assets.display import counted, quoted
+from corpus_assets.display import counted, found_names
 from corpus_assets.errors import CorpusError
 from corpus_assets.readers.batches import BATCH_BYTES, Batch, Chunk, checked_batch, no_text_field, skip_or_fail
 from corpus_assets.readers.columnar import parse_records
@@ -143,7 +143,7 @@ def _check_names(names: list[str], line: int, file: SourceFile, options: ReadOpt
     if options.text_field not in names and not options.makes_text:
         raise CorpusError(*no_text_field(where, options, names).args, " The first row must name the columns.")
     if repeated := [field for field in _wanted(names, options) if names.count(field) > 1]:
-        raise CorpusError(f"{where}: several columns are named {quoted(repeated)}. Rename all but one.")
+        raise CorpusError(f"{where}: several columns are named {found_names(repeated)}. Rename all but one.")
 
 
 def _parse(

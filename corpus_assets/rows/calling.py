@@ -15,6 +15,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from corpus_assets.display import excerpt
 from corpus_assets.errors import CorpusError, Key
 from corpus_assets.rows.transform import Transform, is_own
 
@@ -36,7 +37,7 @@ def call(transform: Transform, rows: Sequence[dict[str, Any]]) -> list[str | Non
             try:
                 text = function(row)
             except (Exception, SystemExit) as error:
-                return Failure(number, f"raised {_described(error, transform)}")
+                return Failure(number, f"raised {_described(error, transform, excerpt)}")
             if not (text is None or isinstance(text, str)):
                 return Failure(number, f"returned {type(text).__name__}, not a string or None")
             # A subclass may be of a module that no other process has.
@@ -58,9 +59,9 @@ def _function(transform: Transform) -> Callable[[dict[str, Any]], object]:
     return function  # type: ignore[no-any-return]
 
 
-def _described(error: BaseException, transform: Transform) -> str:
+def _described(error: BaseException, transform: Transform, quote: Callable[[str], str] = str) -> str:
     sources = {str(module.path): module.source for module in transform.modules.values()}
-    what = f"{type(error).__name__}: {str(error)[:300]}".removesuffix(": ")
+    what = f"{type(error).__name__}: {quote(str(error)[:300])}" if str(error) else type(error).__name__
     for frame, line in reversed([*traceback.walk_tb(error.__traceback__)]):
         if source := sources.get(path := frame.f_code.co_filename):
             return f"{what} at {path}, line {line}: `{source.splitlines()[line - 1].decode(errors='replace').strip()}`"

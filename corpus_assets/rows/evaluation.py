@@ -7,6 +7,7 @@ import duckdb
 import pyarrow as pa
 
 from corpus_assets.arrays import Array
+from corpus_assets.display import excerpt
 from corpus_assets.rows.expressions import Expression, database
 
 # Over many more, DuckDB reorders conditions by their speed, and with that which of them get to fail.
@@ -28,7 +29,8 @@ def evaluate(
         except (duckdb.Error, pa.ArrowInvalid) as error:
             # A mistake of types is every row's.
             if len(numbers) == 1 or isinstance(error, duckdb.BinderException):
-                yield numbers, str(error).partition("\n")[0].split(" Error: ")[-1].rstrip(".")[:300]
+                cause = str(error).partition("\n")[0].split(" Error: ")[-1].rstrip(".")[:300]
+                yield numbers, cause if isinstance(error, duckdb.BinderException) else excerpt(cause)
                 return
     half = len(numbers) // 2
     for part in (slice(half), slice(half, None)):

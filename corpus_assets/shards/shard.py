@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NotRequired
 
 from corpus_assets.config import CorpusConfig
-from corpus_assets.display import quoted
+from corpus_assets.display import found_names, quoted
 from corpus_assets.formats.manifest import Amounts, Totals
 from corpus_assets.hashing import key_of
 from corpus_assets.readers.options import folder_values
@@ -96,7 +96,8 @@ def unknown_columns(shards: Sequence[TokenizedShard]) -> dict[str, str]:
 
 
 def no_such_columns(unknown: list[str], file: SourceFile, fields: list[str]) -> str:
-    return f"no row has {quoted(unknown)}; {file.name} has {quoted([*fields, *folder_values(file)]) or 'no fields'}"
+    found = found_names([*fields, *folder_values(file)])
+    return f"no row has {quoted(unknown)}; {file.name} has {found or 'no fields'}"
 
 
 def absent_fields(config: CorpusConfig, shards: Sequence[TokenizedShard]) -> dict[str, str]:
@@ -108,5 +109,5 @@ def absent_fields(config: CorpusConfig, shards: Sequence[TokenizedShard]) -> dic
         if key in config.model_fields_set and relevant and not count:
             found[key] = f"no document has a value for {quoted([getattr(config, key)])}"
             if fields := relevant[0].result.facts["fields"]:
-                found[key] += f"; {relevant[0].file.name} has {quoted(fields)}"
+                found[key] += f"; {relevant[0].file.name} has {found_names(fields)}"
     return found

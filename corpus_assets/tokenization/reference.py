@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from corpus_assets.display import excerpt
 from corpus_assets.errors import CorpusError
 from corpus_assets.tokenization.byte_level import ranks_of, spell
 from corpus_assets.tokenization.tokenizer import BYTES_MARKERS, JSON_FILE, SENTENCEPIECE_FILE, Tokenizer, steps_of
@@ -62,7 +63,7 @@ class TokenizersReference:
                 texts, add_special_tokens=False, encode_special_tokens=self._as_text, padding=None, truncation=None
             )
         except Exception as error:
-            raise CorpusError(f"the tokenizers library cannot encode a document: {error}") from None
+            raise CorpusError(f"the tokenizers library cannot encode a document: {excerpt(str(error))}") from None
         return [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
 
     def decode(self, ids: Sequence[int]) -> str:

@@ -23,7 +23,8 @@ LABEL_PIXELS = 9 * 110 / 72
 @pytest.fixture
 def page(space):
     labels = ["web", MARKUP, *(f"{'crawl_' * 20}{year}" for year in (2023, 2024))]
-    records = [{"text": text, "source": labels[n % 4]} for n, text in enumerate(sentences(250, words=300))]
+    texts = [f"{MARKUP}{'W' * 200} {text}" for text in sentences(250, words=300)]
+    records = [{"text": text, "source": labels[n % 4]} for n, text in enumerate(texts)]
     space.write(f"in/{'folder_' * 20}/part-07.jsonl", records)
     space.write("val.jsonl", records[:3])
     splits = {"train": {"files": "in/*/*"}, SPLIT: {"files": "val.jsonl"}}
@@ -56,6 +57,7 @@ def test_the_page_fits_and_what_scrolls_says_so(page, width):
 def test_labels_stay_text_and_can_be_told_apart(page):
     for text in (MARKUP, "crawl_2023", "crawl_2024"):
         assert page.get_by_role("cell", name=text).count() >= 1
+    assert page.locator(".examples pre", has_text=MARKUP).count() == 15
     assert page.locator("b").count() == 0
 
 

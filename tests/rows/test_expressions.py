@@ -206,7 +206,7 @@ def test_a_field_that_no_row_of_any_file_has_is_refused(space):
 def test_a_row_that_an_expression_fails_on_is_a_bad_record(space):
     space.write("in/a.jsonl", [{"text": str(n), "n": value} for n, value in enumerate(["1", "x", [1], "2", 3])])
     space.configure(where="n > 0")
-    assert "in/a.jsonl, line 2: where fails on this row (Could not convert string 'x'" in space.failure()
+    assert "in/a.jsonl, line 2: where fails on this row (⟦Could not convert string 'x'" in space.failure()
     space.configure(where="n > 0", on_bad_record="skip")
     space.build()
     assert [bad["row"] for bad in space.manifest()["sources"][0]["bad_records"]] == [1, 2]
