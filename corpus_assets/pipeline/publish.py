@@ -71,7 +71,7 @@ def publish(pool: Pool, plan: Plan, stages: Sequence[Stage[Any]], results: Resul
         pool.progress.say(message, warning=True)
     for folder in plan.folder.parent.iterdir():
         # An older build may be damaged, or of a newer format.
-        with suppress(CorpusError, OSError, ValueError, KeyError, TypeError):
+        with suppress(CorpusError, OSError, ValueError, LookupError, TypeError, OverflowError):
             _follow_move(folder, plan.project.config.folder)
     return Dataset(plan, results, manifest, read_record(plan.folder).checks, reused=is_there)
 

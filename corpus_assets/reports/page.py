@@ -9,8 +9,9 @@ import jinja2
 from ruamel.yaml import YAML
 
 from corpus_assets.display import printable
-from corpus_assets.formats.manifest import PLOTS, Manifest, Source, Split
+from corpus_assets.formats.manifest import PLOTS, Manifest, Source
 from corpus_assets.reports import tables
+from corpus_assets.reports.examples import examples_of
 from corpus_assets.reports.funnel import funnel_table
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.packing import packing_losses, packing_table
@@ -43,7 +44,7 @@ def render_page(manifest: Manifest, checks: Sequence[Any], engines: list[str], f
         lines=trainer_lines(manifest, folder),
         checks=checks,
         engines=engines,
-        splits={name: _split(name, split, draft / PLOTS) for name, split in manifest["splits"].items()},
+        splits={name: _split(manifest, name, draft) for name in manifest["splits"]},
         recipe=_as_yaml({manifest["corpus"]: manifest["recipe"]} | manifest["mixed_recipes"]),
         files=Table(["File", "Revision or hash", *tables.AMOUNTS], [*map(_file_row, sources[:MOST_FILES])], 2),
         bad_records=Table(
@@ -61,7 +62,8 @@ def _file_row(source: Source) -> list[str]:
     return [cell(source["file"], 200), version[:8], *tables.amounts(source)]
 
 
-def _split(name: str, facts: Split, plots: Path) -> dict[str, object]:
+def _split(manifest: Manifest, name: str, folder: Path) -> dict[str, object]:
+    facts, plots = manifest["splits"][name], folder / PLOTS
     convergence = plots / f"{name}.{CONVERGENCE}"
     examples = [
         [
@@ -79,6 +81,7 @@ def _split(name: str, facts: Split, plots: Path) -> dict[str, object]:
         "percentiles": tables.percentiles_table(facts),
         "contexts": tables.contexts_table(facts),
         "sources": tables.sources_table(facts),
+        "examples": examples_of(manifest, name, folder),
         "dropped": funnel_table(facts),
         "mixture": "mixture" in facts and tables.mixture_table(facts),
         "benchmarks": tables.benchmarks_table(facts),
