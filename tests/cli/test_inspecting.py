@@ -93,6 +93,8 @@ def test_grep_searches_every_split_and_has_greps_exit_codes(built):
     ]
     assert [line["split"] for line in lines(built, "grep", built.latest, "--id", "d3")] == ["val", "train"]
     assert len(lines(built, "grep", "--", "-a", built.latest)) == 1
+    assert len(lines(built, "grep", "--config=no such file", "--- train doc", built.latest)) == 1
+    assert len(lines(built, "grep", "--", "--", built.latest)) == 1
     for absent in ("secret", "textline", "<|eod|>"):
         assert lines(built, "grep", absent, built.latest, status=1) == []
     for wrong in (["x"], ["", built.latest], ["\udcff", built.latest], ["x", "c"], ["x", built.latest, "--fast"], []):

@@ -178,6 +178,13 @@ def test_so_it_does_in_builds_with_published_tokenizers(space, repo):
     assert_finds_what_decoding_does(open_build(space.latest), decoded, random.Random(0), 30)
 
 
+@pytest.mark.parametrize("text", ["xy", "wxyz", "stuvwxyz0123"])
+def test_a_text_is_found_wherever_blocks_cut_it(space, monkeypatch, text):
+    monkeypatch.setattr(search, "BLOCK_TOKENS", 8)
+    build = forged_build(space.folder / "build", "bytes", [[*text.ljust(15, ".").rjust(17, ".").encode()]] * 16)
+    assert len([*grep(build, "train", text)]) == 16
+
+
 def test_a_sentence_is_found_without_decoding_the_other_documents(space):
     documents = [[*text.encode()] for text in sentences(300)]
     build = forged_build(space.folder / "build", "bytes", documents)

@@ -49,7 +49,8 @@ def own_words(words: list[str], parser: ArgumentParser) -> list[str]:
             value = next(rest, None)
             options.append(word if value is None else f"{word}={value}")
         else:
-            (options if word.startswith("-") and " " not in word else plain).append(word)
+            is_option = word.startswith("-") and " " not in word.partition("=")[0]
+            (options if is_option else plain).append(word)
     plain += words[end + 1 :]
     return [*options, "--", *plain] if plain else options
 
