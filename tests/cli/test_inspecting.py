@@ -5,6 +5,7 @@ import os
 import pty
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -105,6 +106,15 @@ def test_grep_searches_every_split_and_has_greps_exit_codes(built):
 def test_all_builds_finds_the_earlier_one(built, where):
     for what in (["secret"], ["--id", "s"]):
         assert [line["build"] for line in lines(built, "grep", *what, "--all-builds", *where)] == [str(built.earlier)]
+
+
+def test_all_builds_of_a_corpus_covers_its_mixtures_and_no_other_corpus(space):
+    space.write("in/a.jsonl", [{"text": "my secret"}])
+    plain = {"tokenizer": "bytes", "splits": {"train": {"files": "in/*"}}}
+    space.configure_all({"c": plain, "other": plain, "mixed": {"splits": {"train": {"mix": [{"from": "c/train"}]}}}})
+    space.cli("build")
+    found = lines(space, "grep", "secret", "c", "--all-builds")
+    assert [Path(line["build"]).parents[1].name for line in found] == ["c", "mixed"]
 
 
 def test_all_builds_covers_a_corpus_that_left_the_config(built):

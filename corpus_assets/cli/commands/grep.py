@@ -2,7 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from corpus_assets.cli.options import BUILD_HELP, add_config, build_folder, utf8
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.display import counted, printable
 from corpus_assets.errors import CorpusError
-from corpus_assets.formats.manifest import MANIFEST
+from corpus_assets.formats.manifest import MANIFEST, read_manifest
 from corpus_assets.samples import Build, Document, documents_with_id, grep, open_build
 from corpus_assets.samples.inspection.documents import has_ids, reading
 from corpus_assets.samples.inspection.search import as_decoded, check_text
@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--all-builds",
         action="store_true",
-        help="every build of each BUILD's corpus; without BUILD, every build in the config's output folder",
+        help="every build of each BUILD's corpus and of its mixtures; without BUILD, all in the output folder",
     )
     parser.add_argument("--json", action="store_true", help="a line of JSON for each document")
     add_config(parser)
@@ -149,9 +149,22 @@ def _folders(target: str | None, arguments: Namespace) -> list[Path]:
 
 
 def _builds_in(place: Path) -> list[Path]:
+    """Of an output folder, or of a corpus and the mixtures beside it that draw on it."""
+    if not (place / "builds").is_dir() or (place / "builds" / "builds").is_dir():
+        return _builds_of(place.iterdir()) if place.is_dir() else []
+    corpus = place.resolve()
+    others = _builds_of(other for other in corpus.parent.iterdir() if other != corpus)
+    return _builds_of([corpus]) + [build for build in others if _may_draw_on(build, corpus.name)]
+
+
+def _builds_of(corpora: Iterable[Path]) -> list[Path]:
     """Not by a glob, which would pass over a folder that it may not read."""
-    if not place.is_dir():
-        return []
-    corpora = [place] if (place / "builds").is_dir() and not (place / "builds" / "builds").is_dir() else place.iterdir()
-    holders = [corpus / "builds" for corpus in corpora if (corpus / "builds").is_dir()]
+    holders = [corpus / "builds" for corpus in corpora if corpus.name != "lost+found" and (corpus / "builds").is_dir()]
     return sorted(build for holder in holders for build in holder.iterdir() if build.is_dir())
+
+
+def _may_draw_on(build: Path, corpus: str) -> bool:
+    try:
+        return corpus in read_manifest(build)["mixed_recipes"]
+    except (CorpusError, KeyError):
+        return (build / MANIFEST).exists()
