@@ -53,6 +53,19 @@ def compressed(target: Path, corpus: Path) -> None:
         (target / f"{path.name}.zst").write_bytes(zstd.compress(path.read_bytes()))
 
 
+def by_kind(target: Path, corpus: Path) -> None:
+    """Some of each corpus beside this one, one after the other."""
+    kinds = (_texts(corpus.with_name(name)) for name in ("prose", "multilingual", "code"))
+    texts = [text for kind in kinds for text in itertools.islice(kind, 20_000)]
+    for name, order in (("length", sorted(texts, key=len)), ("kind", texts)):
+        lines = [json.dumps({"text": text}).encode() + b"\n" for text in order]
+        (target / f"{name}.jsonl").write_bytes(b"".join(lines))
+        pq.write_table(pa.table({"text": order}), target / f"{name}.parquet", row_group_size=1000)
+    (target / "kind.jsonl.zst").write_bytes(zstd.compress(b"".join(lines)))
+    for part in range(24):
+        (target / f"part{part:02}.jsonl.zst").write_bytes(zstd.compress(b"".join(lines[part * 2500 :][:2500])))
+
+
 def single(target: Path, corpus: Path) -> None:
     one_jsonl(target, corpus, 1)
     one_parquet(target, corpus, 1)

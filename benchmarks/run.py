@@ -11,6 +11,7 @@ import building
 import caps
 import cores
 import dropping
+import estimating
 import inspecting
 import loading
 import packing
@@ -32,6 +33,7 @@ GROUPS = {
     "reruns": ("Reruns", building.reruns),
     "after": ("After tokenizing", building.after_tokenizing),
     "rows": ("Choosing rows and making their text", shaping.rows),
+    "estimates": ("Estimates", estimating.estimates),
     "caps": ("Caps", caps.caps),
     "decontaminate": ("Decontamination", dropping.decontaminating),
     "floor-decontaminate": ("The floor with `decontaminate`", dropping.floor),
