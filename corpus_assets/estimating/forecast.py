@@ -10,9 +10,10 @@ from corpus_assets.estimating.free_space import free_bytes
 from corpus_assets.estimating.splits import Splits
 from corpus_assets.formats.exports import EXPORTS
 from corpus_assets.outputs.stages import Export, Origins, Pair
+from corpus_assets.shards.batching import PART_BYTES
 from corpus_assets.shards.stages import PARTIAL, Download
 from corpus_assets.sources.files import SourceFile
-from corpus_assets.workers.pool import DOWNLOADS_AHEAD
+from corpus_assets.workers.pool import CORES_PER_PROCESS, DOWNLOADS_AHEAD
 
 # No small sample can measure these.
 DOWNLOAD_BYTES_PER_SECOND = 100e6
@@ -27,8 +28,7 @@ _INDEX_BYTES, _ORDER_BYTES, _BUCKET_BYTES = 20, 8, 24
 class _Costs:
     downloaded: float = 0
     kept: float = 0
-    sure: float = 0
-    """Of what is kept."""
+    """Downloads and shards."""
     passing_downloads: float = 0
     """With `keep_raw: false`, the most that lie on the disk at once."""
     merged: float = 0
@@ -36,6 +36,10 @@ class _Costs:
     reordered: float = 0
     """The largest split's temporary copy, which is gone before the exports are made."""
     core_seconds: float = 0
+    sure: float = 0
+    """What is beyond doubt: of `kept`, of `merged`, and of one split's pairs with its temporary copy."""
+    sure_merged: float = 0
+    sure_reordering: float = 0
 
 
 def forecast(stock: Stock, goal: Goal) -> Estimate:
@@ -64,13 +68,13 @@ def forecast(stock: Stock, goal: Goal) -> Estimate:
         "tokens": sum(split["tokens"] for split in described.values()),
         "download_bytes": round(costs.downloaded),
         "disk_bytes": round(peak),
-        "least_disk_bytes": round(costs.sure),
+        "least_disk_bytes": round(costs.sure + max(costs.sure_merged, costs.sure_reordering)),
         "kept_bytes": round(kept),
         "free_bytes": free_bytes(stock.store.root),
         "seconds": round(tokenizing + writing + FIXED_SECONDS * bool(peak), 1),
         "splits": described,
         "unsampled_files": sum(name in y.unsampled for c, y in splits.yields.items() for name in splits.needed[c]),
-        "notes": [*_notes(splits, costs)],
+        "notes": [*_notes(splits, costs, described)],
     }
 
 
@@ -126,33 +130,43 @@ def _add_outputs(costs: _Costs, stock: Stock, splits: Splits, goal: Goal, name: 
     elif options.max_file_tokens and amount.new_tokens and not is_reordered and _has_build(stock, corpus):
         # New files at the end change only the last pair.
         share = min((amount.new_tokens + options.max_file_tokens) / amount.tokens, 1)
-    if is_reordered:
+    is_copy = _is_copy(stock, splits, corpus, name)
+    mask_bytes = 1 if any(part.yields.is_chat for part in split.parts) else 0
+    costs.merged += share * amount.tokens * (mask_bytes + (0 if is_copy is False else width))
+    costs.sure_merged += sure_tokens * (mask_bytes + (width if is_copy else 0))
+    if is_reordered and share:
         costs.merged += 0 if selection else amount.documents * _ORDER_BYTES
-        copy = amount.tokens * width + amount.documents * _BUCKET_BYTES
-        costs.reordered = max(costs.reordered, copy if share else 0)
-    whole = split.parts[0].yields.of(split.parts[0].file, Bounds()).tokens
-    is_one_pair = amount.tokens <= (options.max_file_tokens or amount.tokens)
-    # The pair of one whole shard is a link to it.
-    if is_reordered or not is_one_pair or abs(amount.tokens - whole) >= 1:
-        costs.merged += share * amount.tokens * width
-        costs.sure += sure_tokens * width
-    if any(part.yields.is_chat for part in split.parts):
-        costs.merged += share * amount.tokens
-        costs.sure += sure_tokens
+        costs.reordered = max(costs.reordered, amount.tokens * width + amount.documents * _BUCKET_BYTES)
+        costs.sure_reordering = max(costs.sure_reordering, 2 * sure_tokens * width)
     costs.merged += share * amount.documents * _INDEX_BYTES
     costs.merged += 0 if selection and stock.has(Origins(selection)) else amount.origin_bytes
     tokenization = stock.encoding(corpus).tokenization
     costs.exported += sum(EXPORTS[each].size(tokenization, amount.documents, amount.tokens) for each in exports)
 
 
+def _is_copy(stock: Stock, splits: Splits, corpus: str, name: str) -> bool | None:
+    """The pair of one whole shard is only a link to it. None if the split may well fall short of that."""
+    options, split = stock.config.corpus(corpus).splits[name], splits.of(corpus, name)
+    first, tokens = split.parts[0], split.amount.tokens
+    if options.mix or options.shuffle is not None or sum(part.amount.tokens > 0 for part in split.parts) > 1:
+        return True
+    is_whole = abs(tokens - first.yields.of(first.file, Bounds()).tokens) < 1
+    # Worker processes write a large file's shard in parts.
+    has_parts = stock.config.workers > CORES_PER_PROCESS and first.file.size > PART_BYTES // 4
+    is_cut = tokens > (options.max_file_tokens or tokens) or f"{corpus}/{name}" in splits.unforeseen
+    return False if is_whole and not (has_parts or is_cut) else None
+
+
 def _has_build(stock: Stock, corpus: str) -> bool:
     return (stock.config.output / corpus / "latest").exists()
 
 
-def _notes(splits: Splits, costs: _Costs) -> Iterator[str]:
-    for split, rules in splits.unforeseen.items():
+def _notes(splits: Splits, costs: _Costs, described: dict[str, SplitEstimate]) -> Iterator[str]:
+    for name, rules in splits.unforeseen.items():
         if rules:
-            yield f"{split}: no sample shows what {' and '.join(rules)} will drop. The figures assume nothing."
+            yield f"{name}: no sample shows what {' and '.join(rules)} will drop. The figures assume that all is kept."
+    for name in (name for name, split in described.items() if not split["tokens"]):
+        yield f"{name}: the sample left it no tokens. If no other row gives any, the build will fail."
     for corpus, yields in splits.yields.items():
         yield from yields.notes([*splits.needed[corpus].values()])
     if costs.downloaded:

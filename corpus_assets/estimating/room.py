@@ -41,7 +41,7 @@ def check_room(take_stock: Callable[[], Stock], goal: Goal) -> str | None:
 
     try:
         estimate = forecast(stock := take_stock(), goal)
-    except (CorpusError, OSError):
+    except Exception:
         # If the fault matters, the build itself will meet it.
         return None
     free, wanted, output = estimate["free_bytes"], estimate["disk_bytes"], stock.config.output

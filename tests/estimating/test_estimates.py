@@ -111,9 +111,8 @@ MORE = {
 }
 
 
-@pytest.mark.parametrize(
-    "case", [case if case in ("cap", "exports") else pytest.param(case, marks=pytest.mark.slow) for case in MORE]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("case", MORE)
 def test_tokens_and_disk_are_those_of_the_build(space, case):
     for number in range(4):
         space.write(f"in/{number}.jsonl", mixed_texts(500_000 if case != "one file" else 2_000_000, number))
@@ -122,7 +121,7 @@ def test_tokens_and_disk_are_those_of_the_build(space, case):
     for name, split in splits.items():
         assert found["splits"][name]["tokens"] == pytest.approx(split["tokens"], rel=0.08)
     assert found["kept_bytes"] == pytest.approx(used_bytes(space.folder / "data"), rel=0.08)
-    assert found["least_disk_bytes"] <= used_bytes(space.folder / "data")
+    assert found["least_disk_bytes"] <= min(found["disk_bytes"], 1.5 * used_bytes(space.folder / "data"))
     assert (found["disk_bytes"] > found["kept_bytes"]) == ("shuffled" in case)
     again = estimate("c")
     assert (again["tokens"], again["disk_bytes"]) == (sum(split["tokens"] for split in splits.values()), 0)
@@ -149,7 +148,9 @@ def test_stored_shards_count_exactly_and_take_no_more_room(space):
     with space.builder() as builder:
         builder.selection("c", "train")
     space.write("in/b.jsonl", new)
+    before = {path: path.stat().st_mtime_ns for path in space.folder.rglob("*")}
     found = estimate("c")
+    assert {path: path.stat().st_mtime_ns for path in space.folder.rglob("*")} == before
     assert found["tokens"] == tokens_of(old + new)
     assert found["disk_bytes"] == pytest.approx(2 * tokens_of(old + new + new), rel=0.03)
     space.configure({"train": {"files": "in/*", "min_length": 1000}})
@@ -190,4 +191,5 @@ def test_empty_files_and_a_filter_that_keeps_nothing_give_no_tokens(space):
     space.write("in/a.jsonl", b"")
     space.write("in/b.jsonl", ["x", "y"])
     space.configure({"train": {"files": "in/*", "max_tokens": 10}}, where="text = 'z'")
-    assert estimate("c")["tokens"] == 0
+    found = estimate("c")
+    assert found["tokens"] == 0 and "the sample left it no tokens" in found["notes"][0]
