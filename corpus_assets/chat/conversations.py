@@ -8,8 +8,10 @@ from corpus_assets.display import found_names, quoted
 
 Message = dict[str, Any]
 
+USUAL_ROLES = ("user", "assistant", "system")
+TOOL_ROLES = ("tool", "ipython", "tool_results")
 _SHAREGPT_ROLES = {
-    **{role: role for role in ("system", "user", "assistant", "tool")},
+    **{role: role for role in (*USUAL_ROLES, "tool")},
     "human": "user",
     "gpt": "assistant",
     "observation": "tool",
@@ -28,6 +30,13 @@ class Conversation(NamedTuple):
     """The messages before this one are only a prompt."""
     variables: dict[str, Any]
     """What else the row gives the template."""
+    is_plain: bool = False
+    """Whether it is known to be only usual roles, each with a text."""
+
+    @property
+    def answers(self) -> list[int]:
+        """The numbers of the assistant's messages after the prompt."""
+        return [n for n, message in enumerate(self.messages) if message["role"] == "assistant" and n >= self.first]
 
 
 def conversation_of(row: Mapping[str, Any], fields: Mapping[str, str]) -> Conversation | None:
@@ -35,7 +44,7 @@ def conversation_of(row: Mapping[str, Any], fields: Mapping[str, str]) -> Conver
     parts = {part: value for part, field in fields.items() if (value := row[field]) is not None}
     prompt = _turns(parts["system"], fields["system"], "system") if parts.get("system") else []
     if "messages" in parts:
-        rest = _messages(_unpacked(parts["messages"]), fields["messages"])
+        rest = _objects(_unpacked(parts["messages"]), fields["messages"], "messages")
     elif "completion" in parts:
         if "prompt" not in parts:
             raise BadConversation(f'this row has "{fields["completion"]}", but no "{fields["prompt"]}"')
@@ -50,7 +59,11 @@ def conversation_of(row: Mapping[str, Any], fields: Mapping[str, str]) -> Conver
         variables |= given
     if tools := _unpacked(parts.get("tools")):
         variables["tools"] = _objects(tools, fields["tools"], "tools")
-    return Conversation(prompt + rest, len(prompt), variables)
+    messages = prompt + rest
+    if not (is_plain := all(map(_is_plain, messages))):
+        messages = [*map(_message, messages)]
+        is_plain = all(map(_is_plain, messages))
+    return Conversation(messages, len(prompt), variables, is_plain and not variables)
 
 
 def _unpacked(value: Any) -> Any:
@@ -70,16 +83,11 @@ def _objects(value: Any, field: str, what: str) -> list[dict[str, Any]]:
 
 
 def _turns(value: Any, field: str, role: str) -> list[Message]:
-    return [{"role": role, "content": value}] if isinstance(value, str) else _messages(value, field)
+    return [{"role": role, "content": value}] if isinstance(value, str) else _objects(value, field, "messages")
 
 
-def _messages(value: Any, field: str) -> list[Message]:
-    return [message if is_plain(message) else _message(message) for message in _objects(value, field, "messages")]
-
-
-def is_plain(message: Message) -> bool:
-    """Whether it has a role, a text and nothing else."""
-    return len(message) == 2 and type(message.get("role")) is type(message.get("content")) is str
+def _is_plain(message: Message) -> bool:
+    return len(message) == 2 and message.get("role") in USUAL_ROLES and type(message.get("content")) is str
 
 
 def _message(given: Message) -> Message:
@@ -92,7 +100,7 @@ def _message(given: Message) -> Message:
         message = {"thinking": reasoning[0], **message, "reasoning_content": reasoning[0]}
     # A template would print it as Python does, or leave the turn empty.
     content = message.get("content", "" if reasoning or message.get("tool_calls") else None)
-    if content is None or not (isinstance(content, str | list) or message["role"] in ("tool", "ipython")):
+    if content is None or not (isinstance(content, str | list) or message["role"] in TOOL_ROLES):
         raise BadConversation(f'a message of {found_names([message["role"]])} has no text in "content" or "value"')
     return message
 

@@ -4,17 +4,25 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
 from corpus_assets.chat.columns import rows_of
-from corpus_assets.chat.conversations import BadConversation, Conversation, conversation_of
+from corpus_assets.chat.conversations import (
+    TOOL_ROLES,
+    USUAL_ROLES,
+    BadConversation,
+    Conversation,
+    Message,
+    conversation_of,
+)
 from corpus_assets.chat.settings import Chat
 from corpus_assets.chat.templates import Template
 from corpus_assets.chat.turns import Turns, UnknownMask, any_of
+from corpus_assets.display import found_names
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -33,6 +41,8 @@ class Rendered:
     faults: list[tuple[int, str]] = field(default_factory=list)
     refusal: tuple[int, str] | None = None
     surrogates_replaced: int = 0
+    unended: int = 0
+    """Conversations whose last trained part ends with no special token."""
 
 
 def render(chat: Chat, rows: list[dict[str, Any]] | pa.RecordBatch) -> Rendered:
@@ -58,6 +68,8 @@ def render(chat: Chat, rows: list[dict[str, Any]] | pa.RecordBatch) -> Rendered:
         if not any(pieces[1::2]):
             done.dropped["nothing_to_train"] += 1
             continue
+        if not next(filter(None, pieces[-2::-2])).rstrip().endswith(renderer.endings):
+            done.unended += 1
         if text:
             done.defused[len(done.texts)] = b"".join(pieces)
         done.kept.append(number)
@@ -71,23 +83,23 @@ class _Renderer:
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
         self._special = re.compile(any_of(chat.specials))
+        self.endings = tuple(token.encode() for token in chat.specials)
         self._initials = {token[0] for token in chat.specials}
         sources = chat.entry["templates"]
         self._turns = {name: Turns(Template(source, chat.entry), chat.specials) for name, source in sources.items()}
 
     def run(self, conversation: Conversation) -> tuple[list[bytes], bytes | None]:
         """The pieces from `Turns.cut`. If messages spell special tokens, also the text that is not defused."""
-        messages, first, variables = conversation
-        answers = [number for number in range(first, len(messages)) if messages[number]["role"] == "assistant"]
-        train_on = self._chat.entry["train_on"]
+        messages, _, variables, is_plain = conversation
+        answers, train_on = conversation.answers, self._chat.entry["train_on"]
         if not (messages if train_on == "all" else answers):
             return [], None
         if train_on == "last":
             conversation = conversation._replace(first=answers[-1])
         turns = self._turns["tool_use" if "tools" in variables and "tool_use" in self._turns else "default"]
-        if "tool_calls" not in turns.template.source and any(m.get("tool_calls") for m in messages):
-            raise BadConversation("it has tool calls, which the chat template leaves out")
         text, real = turns.template.render(messages, variables), None
+        for message in () if is_plain else messages:
+            _refuse_omission(message, turns.template, text)
         if self._spells_special(conversation):
             real = text.encode()
             if not self._chat.parses_messages:
@@ -105,9 +117,8 @@ class _Renderer:
         return [piece.encode() for piece in pieces], real
 
     def _spells_special(self, conversation: Conversation) -> bool:
-        texts: list[str] = []
-        _collect([conversation.messages, conversation.variables], texts)
-        joined = "\0".join(texts)
+        messages, _, variables, is_plain = conversation
+        joined = "\0".join([message["content"] for message in messages] if is_plain else _texts([messages, variables]))
         # Looking for one character is many times quicker than the expression.
         return any(initial in joined for initial in self._initials) and bool(self._special.search(joined))
 
@@ -119,14 +130,29 @@ class _Renderer:
 _renderer = functools.lru_cache(maxsize=4)(_Renderer)
 
 
-def _collect(values: Iterable[Any], texts: list[str]) -> None:
+def _refuse_omission(message: Message, template: Template, text: str) -> None:
+    """Templates pass over what they do not know without a word."""
+    role, content = message["role"], message.get("content")
+    if message.get("tool_calls") and "tool_calls" not in template.source:
+        raise BadConversation("it has tool calls, which the chat template leaves out")
+    if isinstance(content, list) and role not in TOOL_ROLES:
+        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        # Some templates take an earlier turn's reasoning out, so only the end of each part need be there.
+        ends = (part.rpartition("</think>")[2].strip() for part in parts if isinstance(part, str))
+        if (content and str(content) in text) or not all(end in text for end in ends):
+            raise BadConversation("a message's content is a list of parts, which the chat template does not read")
+    elif role not in (*USUAL_ROLES, *TOOL_ROLES) and str(content).strip() not in text:
+        raise BadConversation(f"the chat template leaves out messages with the role {found_names([role])}")
+
+
+def _texts(values: list[Any]) -> list[str]:
+    """At any depth. The list grows as it is read."""
     for value in values:
-        if type(value) is str:
-            texts.append(value)
-        elif type(value) is dict:
-            _collect((*value, *value.values()), texts)
+        if type(value) is dict:
+            values += (*value, *value.values())
         elif type(value) is list:
-            _collect(value, texts)
+            values += value
+    return [value for value in values if type(value) is str]
 
 
 def _changed(conversation: Conversation, change: Callable[[str], str]) -> Conversation:

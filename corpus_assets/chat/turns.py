@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from corpus_assets.chat.conversations import BadConversation, Conversation, is_plain
+from corpus_assets.chat.conversations import BadConversation, Conversation
 from corpus_assets.chat.templates import EDGE, Template
 
 MOST_OUTLINES = 1024
@@ -31,14 +31,14 @@ class Turns:
 
     def cut(self, conversation: Conversation, text: str) -> list[str]:
         """`text` in pieces, of which the second, the fourth and so on are trained on."""
-        messages, first, variables = conversation
-        if not variables and all(map(is_plain, messages)):
+        messages, first, _, is_plain = conversation
+        if is_plain:
             contents = [message["content"] for message in messages]
             outline = self._outline(tuple([message["role"] for message in messages]), first)
-            for texts in (contents, map(str.strip, contents)):
-                filling = [*texts]
-                if "".join(pieces := [piece.format(*filling) for piece in outline]) == text:
+            for _ in ("as they are", "trimmed"):
+                if "".join(pieces := [piece.format(*contents) for piece in outline]) == text:
                     return pieces
+                contents = [content.strip() for content in contents]
         return self._cut(conversation, text)
 
     def _make_outline(self, roles: tuple[str, ...], first: int) -> list[str]:
@@ -52,17 +52,19 @@ class Turns:
 
     def _cut(self, conversation: Conversation, text: str) -> list[str]:
         find = self._blocks if self.template.has_generation else self._additions
-        edges = [0]
-        for start, stop in find(conversation, text):
+        spans, edges = [*find(conversation, text)], [0]
+        for start, stop in spans:
+            turn = text[start:stop].rstrip()
+            # Where a turn has several blocks, a blank one ends nothing.
+            is_spare = not turn and len(spans) > len(conversation.answers)
             # The token that ends a turn may lie outside its block, or be the one that opens the next turn.
-            is_ended = text[start:stop].rstrip().endswith(self._specials)
-            if not is_ended and (ending := self._next_special.match(text, stop)):
+            if not (is_spare or turn.endswith(self._specials)) and (ending := self._next_special.match(text, stop)):
                 stop = ending.end()
             edges += [max(start, edges[-1]), max(stop, edges[-1])]
         return [text[start:stop] for start, stop in itertools.pairwise([*edges, len(text)])]
 
     def _blocks(self, conversation: Conversation, text: str) -> Iterator[tuple[int, int]]:
-        messages, first, variables = conversation
+        messages, first, variables, _ = conversation
         pieces = self.template.render(messages, variables, shows_edges=True).split(EDGE)
         if "".join(pieces) != text or len(pieces) % 2 == 0:
             raise UnknownMask("the chat template changes or leaves a {% generation %} block before its end")
@@ -74,10 +76,8 @@ class Turns:
         return zip(edges[::2], edges[1::2], strict=False)
 
     def _additions(self, conversation: Conversation, text: str) -> Iterator[tuple[int, int]]:
-        messages, first, variables = conversation
-        for number in range(first, len(messages)):
-            if messages[number]["role"] != "assistant":
-                continue
+        messages, variables = conversation.messages, conversation.variables
+        for number in conversation.answers:
             so_far = text if number + 1 == len(messages) else self.template.render(messages[: number + 1], variables)
             if not text.startswith(so_far):
                 # Phi's template ends whatever it is given with an EOS.

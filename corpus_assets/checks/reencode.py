@@ -1,6 +1,5 @@
 """Follows sampled documents back to their source rows, and encodes those again with the reference library."""
 
-import functools
 import os
 import random
 from collections.abc import Iterator, Sequence
@@ -35,7 +34,7 @@ from corpus_assets.store.results import Result
 from corpus_assets.store.store import Store
 from corpus_assets.tokenization.encoder import Encoder
 from corpus_assets.tokenization.reference import TokenizersReference
-from corpus_assets.tokenization.tokenizer import JSON_FILE, Tokenizer
+from corpus_assets.tokenization.tokenizer import Tokenizer
 
 # Per split. A compressed file must be read up to the row, so publishing takes only the first rows of a few files.
 QUICK_FILES, QUICK_DOCUMENTS = 2, 4
@@ -180,19 +179,14 @@ def _encoded(
     else:
         encoded = encoder.encode(batch.texts)
     for number, row in enumerate(batch.rows.tolist()):
-        ids = encoded.of(number)
+        ids = encoded.of(number).tolist()
         is_all_parsed = parses or (batch.markup and batch.markup.searched[number] == batch.texts[number])
         # This library can find the special tokens itself, which checks our way of cutting the text at them.
-        if is_all_parsed and tokenizer.library == "tokenizers":
-            [ids] = _parsing_reference(tokenizer).encode([texts[number]])
+        if is_all_parsed and isinstance(encoder.reference, TokenizersReference):
+            ids = encoder.reference.encode_parsing(texts[number])
         size = np.array([len(ids) + markers.count])
         mask = mask_of(whole_spans(size) if spans is None else spans[number : number + 1], size)
-        yield row, ([*markers.before, *ids.tolist(), *markers.after], mask.tolist())
-
-
-@functools.lru_cache(maxsize=1)
-def _parsing_reference(tokenizer: Tokenizer) -> TokenizersReference:
-    return TokenizersReference((tokenizer.folder / JSON_FILE).read_bytes(), parses_specials=True)
+        yield row, ([*markers.before, *ids, *markers.after], mask.tolist())
 
 
 def _stored(folder: Path, pairs: list[PairEntry], document: int) -> tuple[list[int], list[int] | None]:

@@ -27,6 +27,7 @@ from corpus_assets.formats.manifest import (
 )
 from corpus_assets.formats.markers import Markers
 from corpus_assets.formats.megatron import Index, check_index, read_index
+from corpus_assets.reports.notes import unended_turns
 from corpus_assets.rows.transform import Transform
 from corpus_assets.store.results import hash_output
 from corpus_assets.store.store import STORE_NAME, Store
@@ -152,11 +153,12 @@ def _check_build(
         )
         marked += f"; {inside} {counted(in_text, 'time')}"
     totals = summed(masked)
+    trained = f"{trained_tokens(totals):,} of {counted(totals['tokens'], 'token')} are trained on"
     details = {
         "index": counted(pairs, "pair"),
         "vocabulary": f"all ids are below {vocab_size:,}",
         "markers": marked,
-        "masks": f"{trained_tokens(totals):,} of {counted(totals['tokens'], 'token')} are trained on",
+        "masks": "; ".join([trained, *unended_turns(manifest)]),
         "counts": "rows, documents and tokens add up",
         "hashes": counted(len(manifest["outputs"]), "file"),
     }

@@ -180,6 +180,8 @@ class Source(Amounts):
     bad_records: list[BadRecord]
     transform: NotRequired[str]
     """The key of its code and settings."""
+    unended: NotRequired[int]
+    """Conversations whose last trained turn has neither a special token nor a marker at its end."""
     markers: NotRequired["MarkerIds"]
     """Where they are not the build's, as in a mixture of conversations and plain text."""
 

@@ -115,7 +115,7 @@ def _source(shard: TokenizedShard, markers: Markers) -> Source:
     if transform := shard.encoding.reading.transform:
         source["transform"] = transform.key
     if shard.has_masks:
-        source["trained_tokens"] = facts["trained_tokens"]
+        source["trained_tokens"], source["unended"] = facts["trained_tokens"], facts.get("unended", 0)
     if shard.encoding.markers != markers:
         source["markers"] = shard.encoding.markers.entry
     return source

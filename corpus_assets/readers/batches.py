@@ -70,8 +70,8 @@ class Markup(NamedTuple):
     """The texts as they are searched for special tokens. One that is to stay text has a letter changed."""
     edges: NDArray[np.int64]
     """Where each trained part starts and stops, in bytes, counting through all the texts."""
-    spelling_specials: int
-    """How many have a message that spells a special token."""
+    counts: dict[str, int]
+    """For the shard's facts."""
 
 
 @dataclass(frozen=True)

@@ -283,6 +283,8 @@ class _Objects:
         self._records = records
 
     def has(self, field: str) -> bool:
+        if "." not in field:
+            return any(field in record for record in self._records)
         return any(_value(record, field) is not _ABSENT for record in self._records)
 
     def columns(self, expression: "Expression", numbers: Array) -> Iterator[tuple[Array, dict[str, pa.Array]]]:
@@ -299,6 +301,8 @@ class _Objects:
     packed = dicts
 
     def _values(self, field: str, numbers: Array) -> list[Any]:
+        if "." not in field:
+            return [self._records[number].get(field) for number in numbers.tolist()]
         values = (_value(self._records[number], field) for number in numbers.tolist())
         return [None if value is _ABSENT else value for value in values]
 
@@ -373,7 +377,7 @@ def _path(record: dict[str, Any], field: str) -> list[str]:
 
 
 def _value(record: dict[str, Any], field: str) -> Any:
-    return record[field] if field in record else _at(record, field.split("."))
+    return record.get(field, _ABSENT) if field in record or "." not in field else _at(record, field.split("."))
 
 
 def _at(value: Any, path: list[str]) -> Any:

@@ -69,7 +69,7 @@ def refuse_textless(file: SourceFile, options: ReadOptions, tally: Tally) -> Non
     bad = tally.dropped["bad_record"]
     has_text = tally.dropped["absent"] + tally.absent_kept + bad < tally.rows
     if options.chat:
-        has_text = has_text and not tally.found.isdisjoint(options.chat.main_fields)
+        has_text = not tally.found.isdisjoint(options.chat.main_fields)
     elif options.where and not options.makes_text:
         has_text = has_text and options.text_field in tally.found
     if not tally.rows or has_text:

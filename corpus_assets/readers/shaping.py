@@ -140,7 +140,8 @@ class Shaper:
         self._tally.surrogates_replaced += done.surrogates_replaced
         texts = binaries(done.texts)
         searched = binaries([done.defused.get(*placed) for placed in enumerate(done.texts)]) if done.defused else texts
-        self.markup = Markup(searched, np.array(done.edges, np.int64), len(done.defused))
+        counts = {"spelling_specials": len(done.defused), "unended": done.unended}
+        self.markup = Markup(searched, np.array(done.edges, np.int64), counts)
         return numbers[done.kept], texts
 
     def _transformed(self, numbers: Array, texts: pa.Array | None) -> tuple[Array, pa.Array]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from corpus_assets.display import quoted
+from corpus_assets.display import counted, quoted
 from corpus_assets.formats.manifest import TOKENIZER_FOLDER, Manifest
 from corpus_assets.tokenization.tokenizer import SENTENCEPIECE_FILE, Tokenizer, steps_of
 
@@ -39,6 +39,15 @@ def unreached_caps(manifest: Manifest) -> list[str]:
                 for unit, cap in caps.items()
             ]
     return notes
+
+
+def unended_turns(manifest: Manifest) -> list[str]:
+    count = sum(source.get("unended", 0) for source in manifest["sources"])
+    note = (
+        f"in {counted(count, 'conversation')} no special token ends the last trained turn, so a model cannot learn to "
+        "stop there. Use a template that writes one, with its own tokenizer, or set eod: after"
+    )
+    return [note] if count else []
 
 
 def _spelling(tokenizer: Tokenizer, id: int) -> str | None:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus_assets.arrays import Array, as_binary, binaries, bytes_and_offsets, from_numpy, to_numpy
+from corpus_assets.arrays import Array, binaries, bytes_and_offsets, from_numpy, offsets_of, to_numpy
 from corpus_assets.formats.markers import Markers
 from corpus_assets.readers.batches import Batch
 from corpus_assets.shards.spans import as_spans
@@ -45,19 +45,17 @@ def _token_places(encoder: Encoder, specials: Specials, segments: Segments, inne
     # Past its segment, an edge is in the special token that follows.
     counts += is_stop & (within > sizes)
     if len(inside := np.flatnonzero((within > 0) & (within < sizes))):
-        numbers_inside, spellings = numbers[inside], spellings_of(specials.tokenizer)
-        spelled, ends = bytes_and_offsets(spellings.take(from_numpy(inner.ids)))
-        is_exact = to_numpy(pc.equal(as_binary(spelled, ends[inner.offsets]), segments.texts))
-        within = within[inside]
-        # Where tokens do not spell their text, as after normalizing, the text before the edge is measured as they are.
-        if len(odd := np.flatnonzero(~is_exact[numbers_inside])):
-            texts = segments.texts.take(from_numpy(numbers_inside[odd])).to_pylist()
-            starts = [text[:size] for text, size in zip(texts, within[odd].tolist(), strict=True)]
-            before = specials.encode(encoder, segments, numbers_inside[odd], binaries(starts))
-            within[odd] = np.diff(bytes_and_offsets(spellings.take(from_numpy(before.ids)))[1][before.offsets])
-        firsts = inner.offsets[numbers_inside]
-        at = ends[firsts] + within
+        token_sizes = np.diff(bytes_and_offsets(spellings_of(specials.tokenizer))[1])
+        ends, cut, within = offsets_of(token_sizes.take(inner.ids)), numbers[inside], within[inside]
+        is_exact = (np.diff(ends[inner.offsets])[cut] == sizes[inside]) & (not specials.normalizes)
+        # Where tokens do not spell their text as it is, the text before the edge is measured in the same way as they.
+        if len(odd := np.flatnonzero(~is_exact)):
+            texts = segments.texts.take(from_numpy(cut[odd])).to_pylist()
+            starts = binaries([text[:size] for text, size in zip(texts, within[odd].tolist(), strict=True)])
+            before = specials.encode(encoder, segments, cut[odd], starts)
+            within[odd] = np.diff(offsets_of(token_sizes.take(before.ids))[before.offsets])
+        at = ends[inner.offsets[cut]] + within
         found = np.where(is_stop[inside], np.searchsorted(ends, at), np.searchsorted(ends, at, "right") - 1)
-        counts[inside] = np.clip(found - firsts, 0, counts[inside])
+        counts[inside] = np.clip(found - inner.offsets[cut], 0, counts[inside])
     places: Array = segments.places(inner)[numbers] + counts
     return places

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NotRequired
 
 from corpus_assets.config import CorpusConfig
-from corpus_assets.display import found_names, quoted
+from corpus_assets.display import counted, found_names, quoted
 from corpus_assets.formats.manifest import Amounts, Totals
 from corpus_assets.hashing import key_of
 from corpus_assets.readers.options import folder_values
@@ -41,6 +41,7 @@ class ShardFacts(Amounts):
     diverted: int
     spelling_specials: NotRequired[int]
     """Documents whose text spells a special token. Older stores did not count them."""
+    unended: NotRequired[int]
     lacking: NotRequired[dict[str, list[str]]]
     """For each of `where`, `text` and `transform`, the fields that it names and no row has."""
 
@@ -83,6 +84,26 @@ class TokenizedShard:
     @property
     def engine(self) -> str:
         return describe_engine(self.result.facts["engine"], self.result.facts["why_not_fast"])
+
+
+def special_text(shards: Sequence[TokenizedShard]) -> tuple[int, int]:
+    """How many documents spell a special token, and how many were looked at."""
+    known = [shard.result.facts for shard in shards if "spelling_specials" in shard.result.facts]
+    return sum(facts["spelling_specials"] for facts in known), sum(facts["documents"] for facts in known)
+
+
+def describe_special_text(shards: Sequence[TokenizedShard]) -> str:
+    spelling, looked_at = special_text(shards)
+    parsed, _ = special_text([shard for shard in shards if shard.encoding.parses_specials])
+    words = f"{spelling:,} of {counted(looked_at, 'document')} spell a special token"
+    if 0 < parsed < spelling:
+        words += f"; in {parsed:,} it became the token, and in the others it stayed text"
+    elif spelling:
+        words += ", which became the token" if parsed else ", which stayed text (see parse_special_tokens)"
+    if uncounted := sum(shard.documents for shard in shards) - looked_at:
+        older = f"not counted in {counted(uncounted, 'document')} that an earlier version tokenized"
+        return f"{words}; {older}" if looked_at else older
+    return words
 
 
 def unknown_columns(shards: Sequence[TokenizedShard]) -> dict[str, str]:

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from corpus_assets.arrays import Array, as_binary, bytes_and_offsets, from_numpy, strings, to_numpy
 from corpus_assets.display import quoted
 from corpus_assets.errors import CorpusError
+from corpus_assets.tokenization.differences import PLAIN_NORMALIZERS
 from corpus_assets.tokenization.encoder import Encoded, Encoder, EngineMismatch, joined
 from corpus_assets.tokenization.reference import continuing_reference
 from corpus_assets.tokenization.tokenizer import Tokenizer, special_tokens, steps_of
@@ -46,9 +47,7 @@ class Segments:
     def with_specials(self, encoded: Encoded) -> Encoded:
         """From the segments' ids to the documents'."""
         is_first = self.is_first
-        # An engine's ids may be too narrow for a special token's, which would wrap around.
-        dtype = np.promote_types(encoded.ids.dtype, np.min_scalar_type(self.special_ids.max(initial=0)))
-        ids = np.insert(encoded.ids.astype(dtype, copy=False), encoded.offsets[:-1][~is_first], self.special_ids)
+        ids = np.insert(encoded.ids, encoded.offsets[:-1][~is_first], self.special_ids)
         return Encoded(ids, np.append(self.places(encoded)[is_first], len(ids)), encoded.diverted)
 
     def places(self, encoded: Encoded) -> Array:
@@ -63,7 +62,7 @@ class Specials:
         self._tokens = sorted(special_tokens(tokenizer), key=lambda token: token.content)
         self._contents = strings([token.content for token in self._tokens]).cast(pa.large_binary())
         normalizer = steps_of(tokenizer).normalizer
-        self._normalizes = normalizer not in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []})
+        self.normalizes = tokenizer.library == "sentencepiece" or normalizer not in PLAIN_NORMALIZERS
         spelled = self._contents.to_pylist()
         # RE2 skips ahead to a pattern's literal start, many times quicker than it follows the pattern.
         self._patterns = [_any_of([*group]) for _, group in itertools.groupby(spelled, lambda token: token[0])]
@@ -88,7 +87,7 @@ class Specials:
         documents = np.repeat(np.arange(len(texts)), counts)
         inner, afters, stripped = between(data, starts, stops), np.flatnonzero(np.diff(documents) == 0) + 1, 0 * starts
         for token in (self._tokens[number] for number in np.unique(numbers)):
-            if token.single_word or (token.normalized and self._normalizes):
+            if token.single_word or (token.normalized and self.normalizes):
                 raise CorpusError(
                     f"whether {quoted([token.content])} is a special token depends on the text around it, since "
                     'tokenizer.json calls it "normalized" or "single_word". Set those to false in a copy.'
@@ -104,13 +103,20 @@ class Specials:
 
     def encode(self, encoder: Encoder, segments: Segments, numbers: Array, texts: pa.LargeBinaryArray) -> Encoded:
         """`texts` stand for the segments with these numbers."""
-        if (later := continuing_reference(self.tokenizer)) is None or not len(texts):
-            try:
-                return encoder.encode(texts)
-            except EngineMismatch as mismatch:
-                raise EngineMismatch(int(segments.documents[numbers[mismatch.document]])) from None
-        pairs = zip(texts.cast(pa.large_string()).to_pylist(), segments.is_first[numbers], strict=True)
-        return joined([(encoder.reference if first else later).encode([text])[0] for text, first in pairs])
+        if (later := continuing_reference(self.tokenizer)) and len(texts):
+            pairs = zip(texts.cast(pa.large_string()).to_pylist(), segments.is_first[numbers], strict=True)
+            return joined([(encoder.reference if first else later).encode([text])[0] for text, first in pairs])
+        # Most segments are a template's own words, or a system prompt.
+        coded = texts.dictionary_encode()
+        try:
+            distinct = encoder.encode(coded.dictionary)
+        except EngineMismatch as mismatch:
+            number = numbers[np.argmax(to_numpy(coded.indices) == mismatch.document)]
+            raise EngineMismatch(int(segments.documents[number])) from None
+        # An engine's own type may be too narrow for the special ids that are to join these.
+        ids = distinct.ids.astype(np.uint32, copy=False)
+        data, offsets = bytes_and_offsets(as_binary(ids, distinct.offsets * ids.itemsize).take(coded.indices))
+        return Encoded(data.view(ids.dtype), offsets // ids.itemsize, distinct.diverted)
 
 
 specials_of = functools.lru_cache(maxsize=2)(Specials)

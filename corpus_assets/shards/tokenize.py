@@ -74,6 +74,7 @@ def tokenize_file(pool: Pool, encoding: Encoding, file: SourceFile, path: Path, 
     }
     if encoding.reading.chat:
         facts["trained_tokens"] = counts["trained_tokens"]
+        facts["unended"] = 0 if encoding.markers.after else counts["unended"]
     if encoding.reading.is_shaped:
         facts["lacking"] = tally.lacking(encoding.reading)
     return facts
@@ -113,7 +114,7 @@ def encode_block(encoder: Encoder, encoding: Encoding, file: SourceFile, batch: 
     if batch.markup:
         trained = trained_counts(spans, lengths + encoding.markers.count)
         table, dropped = table.append_column(SPANS, spans), {"nothing_to_train": trained == 0}
-        counts |= {"trained_tokens": int(trained.sum()), "spelling_specials": batch.markup.spelling_specials}
+        counts |= batch.markup.counts | {"trained_tokens": int(trained.sum())}
     else:
         is_empty = (lengths == 0) & (not encoding.keep_empty)
         dropped = {"empty": is_empty & (text_bytes == 0), "no_tokens": is_empty & (text_bytes > 0)}

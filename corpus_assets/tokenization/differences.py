@@ -45,6 +45,7 @@ _NORMALIZED_SINCE_UNICODE_9 = """
     11A47 11A99 11D42-11D45 11D97 11F41-11F42 1611E-1612F 16D63-16D6A 1E08F 1E130-1E136 1E2AE 1E2EC-1E2EF 1E4EC-1E4EF
     1E5EE-1E5EF
 """
+PLAIN_NORMALIZERS = (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []})
 _NOT_IN_ALPHABET = re.compile(f"[^{re.escape(''.join(map(chr, SPELLING.values())))}]")
 _BYTES_OF_UTF8 = [chr(SPELLING[byte]) for byte in range(0xF5) if byte not in (0xC0, 0xC1)]
 
@@ -62,8 +63,7 @@ def accelerate(tokenizer: Tokenizer) -> tuple[bytes, tuple[str, ...]]:
     # A model that was written from tiktoken's ranks needs no check, and so no parsing.
     model = parts["model"] if tokenizer.library == "tiktoken" else _checked_model(parts["model"])
     normalizer = content.get("normalizer")
-    is_plain = normalizer in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []})
-    if not is_plain or content.get("piece_normalizer"):
+    if normalizer not in PLAIN_NORMALIZERS or content.get("piece_normalizer"):
         raise NotAccelerated("gigatoken has no normalizer but NFC")
     regexes = _split_regexes(content.get("pre_tokenizer"), tokenizer.pattern)
     kept, diverting = _sort_added_tokens(content.get("added_tokens") or [], normalizes=normalizer == {"type": "NFC"})

@@ -31,17 +31,16 @@ class Reference(Protocol):
 class TokenizersReference:
     """Either line of the library: 1.0, or the 0.2x that transformers needs, which raises bare Exceptions."""
 
-    def __init__(self, content: bytes, *, parses_specials: bool = False) -> None:
+    def __init__(self, content: bytes) -> None:
         import tokenizers
 
         self._is_older = tokenizers.__version__.startswith("0.")
-        self._as_text = not parses_specials
         try:
             loaded: Any = tokenizers.Tokenizer.from_str(content.decode())
             if self._is_older:
                 loaded.no_padding()
                 loaded.no_truncation()
-                loaded.encode_special_tokens = self._as_text
+                loaded.encode_special_tokens = True
                 # The worker pool decides how many cores are used.
                 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
             else:
@@ -60,11 +59,23 @@ class TokenizersReference:
                 encodings = self._loaded.encode_batch_fast(texts, add_special_tokens=False)
                 return [np.array(encoding.ids, np.uint32) for encoding in encodings]
             encodings = self._loaded.encode_batch(
-                texts, add_special_tokens=False, encode_special_tokens=self._as_text, padding=None, truncation=None
+                texts, add_special_tokens=False, encode_special_tokens=True, padding=None, truncation=None
             )
         except Exception as error:
             raise CorpusError(f"the tokenizers library cannot encode a document: {excerpt(str(error))}") from None
         return [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
+
+    def encode_parsing(self, text: str) -> list[int]:
+        """With the ids of the special tokens that it spells."""
+        if self._is_older:
+            return list(self._parsing.encode(text, add_special_tokens=False).ids)
+        [encoding] = self._loaded.encode_batch([text], add_special_tokens=False, padding=None, truncation=None)
+        return list(np.from_dlpack(encoding.ids_dlpack).tolist())
+
+    @cached_property
+    def _parsing(self) -> Any:
+        """The older line has this as a setting, which other threads rely on."""
+        return self._loaded.from_str(self._loaded.to_str())
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._loaded.decode(ids, skip_special_tokens=False))

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from support import naive
+from support.chats import masks_in
 from support.workspace import Workspace, read_pair, sentences
 
 TEXTS = sentences(80, words=5)
@@ -35,6 +36,12 @@ def url_of(text):
     return f"https://example.org/{(text or '').partition(' ')[0]}"
 
 
+def row_of(text):
+    return {"text": text, "url": url_of(text)} | (
+        {"prompt": None, "completion": None} if text is None else naive.exchange(text)
+    )
+
+
 class History:
     """A corpus `c` whose splits read train/ and val/, and a corpus `mixed` that draws on them."""
 
@@ -48,6 +55,7 @@ class History:
         self.finished = {}
         for folder in ("train", "train", "train", "val", "val"):
             self.write(self.new_name(folder), self.some_texts() + self.dice.sample(TEXTS, 6))
+        space.write("joining.jinja", "{% for message in messages %}{{ message.content }}{% endfor %}")
         self.edit_list()
         self.edit_transform()
         self.edit_benchmark()
@@ -64,7 +72,7 @@ class History:
 
     def write(self, name, texts):
         self.files[name] = texts
-        self.space.write(name, [{"text": text, "url": url_of(text)} for text in texts])
+        self.space.write(name, [*map(row_of, texts)])
 
     def shards(self, folder):
         names = [name for name in self.files if name.startswith(folder)]
@@ -164,10 +172,17 @@ class History:
     def change_where(self):
         self.toggle(self.corpora["c"], "where", "NOT ends_with(url, '3')")
 
+    def change_chat(self):
+        for key in ("text", "transform"):
+            self.corpora["c"].pop(key, None)
+        self.toggle(self.corpora["c"], "chat", {"template": "joining.jinja"})
+
     def change_text(self):
+        self.corpora["c"].pop("chat", None)
         self.toggle(self.corpora["c"], "text", "CASE WHEN NOT ends_with(url, '4') THEN text END")
 
     def change_transform(self):
+        self.corpora["c"].pop("chat", None)
         self.toggle(self.corpora["c"], "transform", "clean.py:clean")
 
     def edit_transform(self):
@@ -180,6 +195,8 @@ class History:
         options, digit = self.corpora["c"], url_of(text)[-1]
         if "where" in options and digit == "3":
             return "filtered"
+        if "chat" in options and not text:
+            return "absent" if text is None else "nothing_to_train"
         if "text" in options and (digit == "4" or text is None):
             return "null"
         if "transform" in options and digit == self.unwanted_digit:
@@ -238,7 +255,7 @@ class History:
         *(change_holdout, change_exclude, change_dedup, change_shuffle, change_max_tokens, change_max_documents),
         *(change_max_file_tokens, change_markers, change_mixture, gc, gc_builds, kill_build),
         *(change_lengths, change_drop, edit_list, change_decontaminate, edit_benchmark),
-        *(change_where, change_text, change_transform, edit_transform),
+        *(change_where, change_text, change_transform, edit_transform, change_chat),
     )
 
     def run(self, rounds, build_chance):
@@ -264,7 +281,7 @@ class History:
         shutil.rmtree(scratch.folder, ignore_errors=True)
         for folder in ("train", "val"):
             shutil.copytree(folder, scratch.folder / folder)
-        for name in ("list.txt", "evals.jsonl", "clean.py"):
+        for name in ("list.txt", "evals.jsonl", "clean.py", "joining.jinja"):
             shutil.copy(name, scratch.folder)
         scratch.configure_all(self.corpora)
         try:
@@ -283,7 +300,9 @@ class History:
         if with_mixture:
             self.check_mixture(model, scratch)
         for folder in self.builds():
-            files = {path.name: path.read_bytes() for path in folder.glob("*.*") if path.suffix in (".bin", ".idx")}
+            files = {
+                path.name: path.read_bytes() for path in folder.glob("*.*") if path.suffix in (".bin", ".idx", ".mask")
+            }
             assert self.finished.setdefault(folder, files) == files, "a finished build never changes"
 
     def build(self, corpus, scratch):
@@ -316,6 +335,12 @@ class History:
         assert pairs == {prefix: [[*document.ids] for document in pair] for prefix, pair in expected.items()}
         assert (facts["documents"], facts["tokens"]) == (len(documents), naive.tokens_in(documents))
         assert facts["text_bytes"] == sum(len(document.text.encode()) for document in documents)
+        if "chat" in self.corpora["c"]:
+            masks = [naive.mask_of(document, self.corpora["c"]) for document in documents]
+            assert [mask for prefix in pairs for mask in masks_in(folder / prefix)] == masks
+            assert facts["trained_tokens"] == sum(map(sum, masks))
+        else:
+            assert not [*folder.glob("*.mask")]
         return documents
 
     def check_splits(self, model):
@@ -365,6 +390,17 @@ def published(space, corpus):
 
 def test_after_any_history_a_build_equals_the_naive_one_and_one_from_scratch(space, draws):
     History(space, 0, draws).run(rounds=1, build_chance=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0])
+def test_masks_follow_their_documents_through_any_history(space, draws, seed):
+    history = History(space, seed, draws)
+    history.change_chat()
+    space.configure_all(history.corpora)
+    ending_chat = History.change_chat, History.change_text, History.change_transform, History.edit_transform
+    history.ACTIONS = [action for action in History.ACTIONS if action not in ending_chat]
+    history.run(rounds=1, build_chance=0.4)
 
 
 @pytest.mark.slow

@@ -66,11 +66,25 @@ def encoded(text, corpus):
     ids = [*text.encode()]
     if corpus.get("bos"):
         ids.insert(0, BOS)
-    if corpus.get("eod", "after") == "after":
+    if corpus.get("eod", "none" if "chat" in corpus else "after") == "after":
         ids.append(EOD)
     if corpus.get("eod") == "before":
         ids.insert(0, EOD)
     return tuple(ids)
+
+
+def exchange(text):
+    """A prompt and a completion that make up the text, under a template that only joins the messages."""
+    prompt, space, rest = text.partition(" ")
+    return {"prompt": prompt, "completion": space + rest}
+
+
+def mask_of(document, corpus):
+    whole = encoded(document.text, corpus)
+    untrained = sum(1 for _ in itertools.takewhile(lambda id: id >= EOD, whole)) + len(
+        exchange(document.text)["prompt"]
+    )
+    return [int(place >= untrained) for place in range(len(document.ids))]
 
 
 def tokens_in(documents):
@@ -217,7 +231,7 @@ class Corpus:
     def offered(self, name):
         """What a split gives a mixture."""
         documents = self.split(name).documents
-        if self.config.get("eod", "after") == "after":
+        if self.config.get("eod", "after") == "after" or "chat" in self.config:
             return [replace(d, ids=encoded(d.text, self.config), truncated=False) for d in documents]
         return documents
 
