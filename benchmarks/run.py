@@ -9,6 +9,7 @@ from pathlib import Path
 
 import building
 import caps
+import chatting
 import cores
 import dropping
 import estimating
@@ -37,6 +38,7 @@ GROUPS = {
     "caps": ("Caps", caps.caps),
     "decontaminate": ("Decontamination", dropping.decontaminating),
     "floor-decontaminate": ("The floor with `decontaminate`", dropping.floor),
+    "chat": ("Conversations", chatting.chat),
     "packing": ("Packing", packing.packing),
     "loader": ("The loader", loading.loader),
     "show-diff": ("`show` and `diff`", inspecting.many_documents),

@@ -22,6 +22,7 @@ from corpus_assets.reports import tables
 from corpus_assets.reports.notes import describe_eod, unreached_caps
 from corpus_assets.reports.packing import packing_table
 from corpus_assets.reports.trainers import trainer_lines
+from corpus_assets.shards.shard import describe_special_text
 from corpus_assets.workers.progress import Progress
 
 if TYPE_CHECKING:
@@ -108,6 +109,7 @@ def report_of(built: Dataset, seconds: float) -> Report:
         "vocab_size": tokenizer["vocab_size"],
         "markers": f"before each document: {markers['before'] or 'none'}; after it: {markers['after'] or 'none'}",
         "eod": describe_eod(manifest, plan.folder),
+        "special tokens": describe_special_text(plan.shards),
     }
     if shortfalls := unreached_caps(manifest):
         described["unreached caps"] = " ".join(shortfalls)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from corpus_assets.checks.checks import FailedChecks, Record
+from corpus_assets.checks.checks import Check, FailedChecks, Record
 from corpus_assets.checks.verify import check_new_build
 from corpus_assets.disk import link, write_durably
 from corpus_assets.formats.manifest import (
@@ -20,6 +20,7 @@ from corpus_assets.formats.manifest import (
 from corpus_assets.outputs.stages import Pair
 from corpus_assets.pipeline.plan import Plan
 from corpus_assets.reports.page import render_page
+from corpus_assets.shards.shard import describe_special_text
 from corpus_assets.shards.stages import Tokenize
 from corpus_assets.store.results import Result
 from corpus_assets.store.stage import Results, check_reused
@@ -48,6 +49,7 @@ def assemble(
             store.discard(folder)
         raise FailedChecks(checks, store.root / Tokenize.kind)
     plan.project.tokenizer_stage(plan.corpus).add_to_build(plan.encoding, draft / TOKENIZER_FOLDER)
+    checks.append(Check("specials", True, describe_special_text(plan.shards)))
     engines = sorted({shard.engine for shard in plan.shards})
     write_report(manifest, Record(str(plan.folder), str(config_folder), engines, checks), draft)
     write_durably(draft / MANIFEST, as_json(manifest))

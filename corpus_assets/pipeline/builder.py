@@ -98,7 +98,7 @@ class Builder(Planner):
         goal = Goal.whole(self.project.config, corpus)
         with self.tokenizing.first(functools.partial(self._check_room, goal)):
             plan = self._plan(corpus, goal.splits)
-        plan.refuse_absent_fields()
+        plan.refuse_doubtful_config()
         steps = plan.steps(self.finder.shards)
         self._reached(goal, steps)
         stages = [*itertools.chain(*steps), *self.selects.values()]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from corpus_assets.config import MIXTURE_KEYS, CorpusConfig
-from corpus_assets.errors import CorpusError
+from corpus_assets.errors import CorpusError, Key
 from corpus_assets.formats.manifest import FORMAT_VERSION, Heading
 from corpus_assets.hashing import key_of
 from corpus_assets.matching.stages import Unmatched
@@ -15,13 +15,15 @@ from corpus_assets.outputs.stages import Overlaps
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.steps import SHARD_STEPS, split_steps
 from corpus_assets.shards.encoding import Encoding
-from corpus_assets.shards.shard import TokenizedShard, absent_fields
+from corpus_assets.shards.shard import TokenizedShard, absent_fields, special_text
 from corpus_assets.sources.redaction import public_url
 from corpus_assets.splits.selection import Selection
 from corpus_assets.store.stage import Stage
 
 # These say how and when to build, and change no byte of the build.
 _OPERATIONAL = {"keep_raw", "schedule", "push_to", "max_document_bytes"}
+# So few say nothing of what a corpus is. The build's summary still counts them.
+FEW_DOCUMENTS = 4
 
 
 @dataclass(frozen=True)
@@ -93,11 +95,22 @@ class Plan:
             **self.encoding.description,
         }
 
-    def refuse_absent_fields(self) -> None:
+    def refuse_doubtful_config(self) -> None:
+        """For mistakes that only the shards can show."""
         for name in self.project.sources_of(self.corpus):
-            shards = [shard for shard in self.shards if shard.corpus == name]
-            for key, problem in absent_fields(self.project.config.corpus(name), shards).items():
+            config, shards = self.project.config.corpus(name), [shard for shard in self.shards if shard.corpus == name]
+            for key, problem in absent_fields(config, shards).items():
                 raise CorpusError(f"corpora.{name}.{key}: {problem}. Name a field that exists, or remove this key.")
+            spelling, documents = special_text(shards)
+            if config.parse_special_tokens is None and spelling > max(documents / 2, FEW_DOCUMENTS):
+                raise CorpusError(
+                    f"corpora.{name}: {spelling:,} of {documents:,} documents spell a special token. "
+                    "Which is meant? Set ",
+                    Key("parse_special_tokens", "true"),
+                    " to give each its own id, as for text that was rendered with a chat template, or ",
+                    Key("parse_special_tokens", "false"),
+                    " to keep it as text.",
+                )
 
 
 def recipe_of(config: CorpusConfig) -> dict[str, Any]:

@@ -96,7 +96,7 @@ def is_published(inventory: Inventory, previous: Manifest | None) -> bool:
     plan = inventory.plan
     if not inventory.is_planned:
         return False
-    plan.refuse_absent_fields()
+    plan.refuse_doubtful_config()
     if previous is None or plan.latest.resolve() != plan.folder.resolve():
         return False
     return is_whole(inventory.store, plan.folder, previous)

@@ -16,6 +16,7 @@ from corpus_assets.workers import cluster as cluster_module
 from corpus_assets.workers.cluster import ClusterPool, _objection, _setup
 from corpus_assets.workers.progress import Progress
 
+from support.chats import TEMPLATE, chat
 from support.hub import FileServer
 from support.workspace import (
     GOLDEN,
@@ -104,6 +105,18 @@ def alone(space, splits, **options):
     expected = space.published()
     shutil.rmtree("data")
     return expected
+
+
+@pytest.mark.slow
+def test_a_cluster_renders_conversations_with_the_same_masks(space, cluster):
+    for number in range(3):
+        space.write(f"in/{number}.jsonl", [{"messages": chat(*sentences(4, 100 * number + n))} for n in range(100)])
+    space.write("t.jinja", TEMPLATE)
+    splits, options = {"train": {"files": "in/*", "shuffle": 1}}, {"chat": {"template": "t.jinja"}}
+    expected = alone(space, splits, **options)
+    space.configure(splits, top={"cluster": cluster.address}, **options)
+    space.build()
+    assert space.published() == expected
 
 
 def test_a_cluster_builds_the_same_bytes_and_downloads_for_itself(space, cluster):

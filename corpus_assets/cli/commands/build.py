@@ -15,10 +15,11 @@ from corpus_assets.outputs.stages import Pair
 from corpus_assets.pipeline.builder import open_builder
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.publish import Dataset
-from corpus_assets.reports.notes import describe_eod, unreached_caps
+from corpus_assets.reports.notes import describe_eod, unended_turns, unreached_caps
 from corpus_assets.reports.packing import packing_losses, packing_table
 from corpus_assets.reports.tables import mixture_table, splits_table
 from corpus_assets.reports.trainers import trainer_lines
+from corpus_assets.shards.shard import describe_special_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -87,11 +88,14 @@ def _summarize(dataset: Dataset, seconds: float) -> None:
         show("\n  The packs of the parquet export:")
         show_table(packing)
     show(f"\n  EOD: {describe_eod(manifest, plan.folder)}")
+    show(f"  Text: {describe_special_text(plan.shards)}")
     show(f"  Build: {plan.folder}\n  Report: {plan.folder / REPORT}")
     for caption, line in trainer_lines(manifest, plan.folder).items():
         show(f"  {caption}: {line}")
     for shortfall in (*unreached_caps(manifest), *packing_losses(manifest)):
         note(f"warning: {plan.corpus}/{shortfall}")
+    for problem in unended_turns(manifest):
+        note(f"warning: {plan.corpus}: {problem}.")
     if skipped := sum(source["dropped"].get("bad_record", 0) for source in manifest["sources"]):
         note(f"warning: {counted(skipped, 'bad record')} skipped; the report lists them.")
     for check in dataset.checks:

@@ -9,7 +9,7 @@ from corpus_assets.errors import CorpusError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("recipe", nargs="?", choices=("fineweb-edu", "dclm", "filtered"))
+    parser.add_argument("recipe", nargs="?", choices=("fineweb-edu", "dclm", "filtered", "chat"))
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="default: $CORPUS_ASSETS_CONFIG, else ./corpora.yaml"
     )

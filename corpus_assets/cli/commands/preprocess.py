@@ -116,6 +116,7 @@ def run(arguments: Namespace) -> None:
         "add_special_tokens": adds_template or None,
         # Megatron leaves out a text that has no ids, and these give even an empty one some. gpt-neox leaves it out.
         "keep_empty": (adds_template or kind.adds == "bos") and not kind.is_neox,
+        "parse_special_tokens": False,
         "on_bad_record": arguments.on_bad_record,
         "format": arguments.format,
         "separator": arguments.separator or None,
