@@ -184,9 +184,9 @@ class Sampler:
         seconds = (time.thread_time() - started) * (sizes @ weights) / sizes[chosen].sum()
         self._tokenized += int(sizes[chosen].sum())
         lengths, kept = to_numpy(table["length"]), stands_for[np.isin(batch.rows, to_numpy(table["row"]))]
-        # The number of documents is known, and the chosen ones only share it out.
+        # The numbers of documents and of bytes are known, and the chosen ones only share them out.
         documents = kept * weights.sum() / stands_for.sum()
-        tokens = kept * lengths + documents * self._encoding.markers.count
+        tokens = kept * lengths * (sizes @ weights) / (sizes @ stands_for) + documents * self._encoding.markers.count
         ids = bytes_and_offsets(batch.ids.cast(pa.large_binary()))[0]
         origins = _ORIGIN_BYTES + len(pa.compress(ids.tobytes(), "zstd")) / len(sizes)
         facts = table.nbytes / (len(table) or 1)
@@ -203,13 +203,18 @@ class Sampler:
 
 
 def _thinned(sizes: Array, weights: Array, most_bytes: int) -> Array:
-    """How many documents each stands for. Those are chosen that hold some evenly spaced bytes of the text."""
+    """How many documents each stands for. The chosen ones are evenly spaced when all are in the order of size."""
     if sizes.sum() <= most_bytes:
         return weights
-    ends = np.cumsum(sizes * weights)
-    count = max(2, int(most_bytes * ends[-1] / (sizes @ (sizes * weights))))
-    hits = np.bincount(np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count), minlength=len(sizes))
-    return np.asarray(hits * ends[-1] / count / sizes)
+    # Long documents decide the tokens, and short ones the number that a rule on lengths keeps.
+    chances = sizes + 2 * sizes.mean()
+    order = np.argsort(sizes, kind="stable")
+    ends = np.cumsum((chances * weights)[order])
+    count = max(2, int(most_bytes * ends[-1] / (sizes @ (chances * weights))))
+    # With the same first place in every batch, the same percentiles would always be left out.
+    places = (np.arange(count) + int(sizes.sum()) * _GOLDEN % 1) * ends[-1] / count
+    hits = np.bincount(order[np.searchsorted(ends, places)], minlength=len(sizes))
+    return np.asarray(hits * ends[-1] / count / chances)
 
 
 def _trust(samples: list[Sample]) -> float:

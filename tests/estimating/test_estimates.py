@@ -92,6 +92,13 @@ def test_text_that_is_sorted_by_kind_is_sampled_all_through(space, write):
     assert estimate("c")["tokens"] == pytest.approx(tokens_of(texts), rel=0.03)
 
 
+def test_the_short_documents_among_long_ones_are_counted(space):
+    texts = [text * (200 if n % 50 == 0 else 1) for n, text in enumerate(mixed_texts(1_000_000))]
+    space.write("in/a.parquet", as_parquet(texts, 1000))
+    space.configure({"train": {"files": "in/*", "max_length": 2100, "max_documents": 500}})
+    assert estimate("c")["tokens"] == pytest.approx(tokens_of([t for t in texts if len(t) <= 2100][:500]), rel=0.15)
+
+
 def test_rows_are_chosen_and_made_as_in_a_build(space):
     texts = mixed_texts(1_000_000)
     space.write("in/a.jsonl", [{"body": text, "score": n % 4} for n, text in enumerate(texts)])
