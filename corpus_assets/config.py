@@ -294,8 +294,10 @@ class CorpusConfig(Section):
             yield '"text" takes the place of "text_field". Remove one of them.'
         if self.pack and not any(EXPORTS[layout].packs for layout in self.export):
             yield '"pack" shapes only the parquet export. Add parquet to "export", or remove "pack".'
-        if self.chat and (self.text or self.transform or self.text_field != "text"):
-            yield '"chat" takes the place of "text_field", "text" and "transform". Remove one or the other.'
+        if self.chat and (self.text or self.text_field != "text"):
+            yield '"chat" takes the place of "text_field" and "text". Remove one or the other.'
+        if self.chat and self.transform and "messages" not in self.chat.fields:
+            yield 'a "transform" returns the whole conversation. Remove "prompt" and "completion" from "chat".'
         yield from self._wrong_references()
 
     def _wrong_references(self) -> Iterator[str]:

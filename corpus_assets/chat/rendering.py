@@ -45,13 +45,16 @@ class Rendered:
     """Conversations whose last trained part ends with no special token."""
 
 
-def render(chat: Chat, rows: list[dict[str, Any]] | pa.RecordBatch) -> Rendered:
-    renderer, done, size = _renderer(chat), Rendered(), 0
+def render(chat: Chat, rows: list[dict[str, Any]] | pa.RecordBatch, messages: list[bytes] | None = None) -> Rendered:
+    """`messages` are a transform's, as JSON, and take the place of the rows' own."""
+    renderer, fields, done, size = _renderer(chat), chat.entry["fields"], Rendered(), 0
     for number, row in enumerate(rows if isinstance(rows, list) else rows_of(rows)):
         try:
             if isinstance(row, str):
                 raise BadConversation(f"the conversation cannot be read ({row})")
-            if (conversation := conversation_of(row, chat.entry["fields"])) is None:
+            if messages:
+                row[fields["messages"]] = messages[number].decode()
+            if (conversation := conversation_of(row, fields)) is None:
                 done.dropped["absent"] += 1
                 continue
             try:

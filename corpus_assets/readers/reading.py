@@ -68,7 +68,7 @@ def refuse_textless(file: SourceFile, options: ReadOptions, tally: Tally) -> Non
     """Rows without text are dropped, but a file with no text field in any row is a mistake. `tally` covers it all."""
     bad = tally.dropped["bad_record"]
     has_text = tally.dropped["absent"] + tally.absent_kept + bad < tally.rows
-    if options.chat:
+    if options.chat and not options.transform:
         has_text = not tally.found.isdisjoint(options.chat.main_fields)
     elif options.where and not options.makes_text:
         has_text = has_text and options.text_field in tally.found

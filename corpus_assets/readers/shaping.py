@@ -1,4 +1,4 @@
-"""`where`, `text` and `transform`, in that order, or `where` and `chat`, on the rows of any format."""
+"""`where`, `text`, `transform` and `chat`, in that order, on the rows of any format."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -59,7 +59,7 @@ class Shaper:
         if options.transform:
             kept, texts = self._transformed(kept, texts)
         if options.chat:
-            kept, texts = self._rendered(options.chat, kept)
+            kept, texts = self._rendered(options.chat, kept, texts)
         return kept, None if texts is None else texts.cast(pa.large_binary())
 
     def _without(self, numbers: Array, places: Array | list[int], reason: str) -> Array:
@@ -120,10 +120,11 @@ class Shaper:
         self._tally.dropped["bad_record"] += 1
         self._tally.bad_records.append((row, f'"{key}" {cause}'))
 
-    def _rendered(self, chat: Chat, numbers: Array) -> tuple[Array, pa.Array]:
+    def _rendered(self, chat: Chat, numbers: Array, transformed: pa.Array | None) -> tuple[Array, pa.Array]:
         from corpus_assets.chat.rendering import render
 
-        done = self._options.run_python(render, chat, self._source.packed(chat.fields, numbers))
+        packed = self._source.packed(chat.fields, numbers)
+        done = self._options.run_python(render, chat, packed, None if transformed is None else transformed.to_pylist())
         rows = self._rows[numbers].tolist()
         for place, cause in done.faults:
             skip_or_fail(self._tally, self._options, self._file.where(rows[place]), rows[place], cause)
@@ -160,7 +161,7 @@ class Shaper:
             rows.append(row if texts is None else row | {"text": texts[place].as_py()})
             readable.append(place)
         numbers = numbers[readable]
-        results = self._options.run_python(call, transform, rows) if rows else []
+        results = self._options.run_python(call, transform, rows, bool(self._options.chat)) if rows else []
         if isinstance(results, Failure):
             where = self._file.where(int(self._rows[numbers[results.number]]))
             advice = "Mend the function; it may return None to drop a row."

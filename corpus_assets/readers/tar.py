@@ -133,7 +133,8 @@ def _batches(member: _Member, options: ReadOptions) -> Iterator[Batch]:
 
 
 def _as_one(batches: list[Batch]) -> list[Batch]:
-    if len(batches) == 1:
+    # The markup of conversations counts through its own batch.
+    if len(batches) == 1 or batches[0].markup:
         return batches
     tally = Tally()
     for batch in batches:

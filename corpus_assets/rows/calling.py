@@ -6,6 +6,7 @@ outlives an edit, or serves two projects that each have a `clean.py`, never runs
 
 import builtins
 import importlib
+import json
 import sys
 import threading
 import traceback
@@ -29,17 +30,21 @@ class Failure(NamedTuple):
     cause: str
 
 
-def call(transform: Transform, rows: Sequence[dict[str, Any]]) -> list[str | None] | Failure:
+def call(transform: Transform, rows: Sequence[dict[str, Any]], is_chat: bool) -> list[str | None] | Failure:
+    """A conversation's messages come back as JSON."""
     texts: list[str | None] = []
     with _turn:
         function = _function(transform)
         for number, row in enumerate(rows):
             try:
                 text = function(row)
+                if is_chat and isinstance(text, list):
+                    text = json.dumps(text, ensure_ascii=False)
             except (Exception, SystemExit) as error:
                 return Failure(number, f"raised {_described(error, transform, excerpt)}")
             if not (text is None or isinstance(text, str)):
-                return Failure(number, f"returned {type(text).__name__}, not a string or None")
+                wanted = "a list of messages" if is_chat else "a string"
+                return Failure(number, f"returned {type(text).__name__}, not {wanted} or None")
             # A subclass may be of a module that no other process has.
             texts.append(None if text is None else str.__str__(text))
     return texts

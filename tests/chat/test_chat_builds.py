@@ -1,5 +1,6 @@
 import json
 import shutil
+import tarfile
 
 import pytest
 
@@ -79,6 +80,25 @@ def test_a_marker_that_the_config_names_is_trained_on_with_its_neighbour(space, 
     configure(space, chat("a", "b"), **options)
     space.build()
     assert shown(space.latest / "train") == [expected]
+
+
+def test_conversations_come_out_of_archives_tables_and_transforms(space):
+    space.write("member.jsonl", [{"messages": chat("a", "b")}])
+    space.write("in/a.csv", "prompt,completion\nc,d\n")
+    space.write("in/c.jsonl", [{"messages": chat("nothing in this file is kept")}])
+    with tarfile.open("in/b.tar", "w") as archive:
+        archive.add("member.jsonl")
+        archive.add("in/c.jsonl")
+    configure(space)
+    space.build()
+    assert shown(space.latest / "train") == ["^user: c$^assistant: «d$»", "^user: a$^assistant: «b$»"]
+    space.write("other.parquet", [{"q": "e"}, {"q": ""}])
+    space.write(
+        "t.py", f"def f(row):\n    return [m | {{'content': row['q']}} for m in {chat(0, 0)}] if row['q'] else None"
+    )
+    configure(space, splits="other.parquet", transform="t.py:f")
+    space.build()
+    assert shown(space.latest / "train") == ["^user: e$^assistant: «e$»"]
 
 
 def test_a_changed_template_is_used_and_a_turn_without_an_end_gets_a_warning(space):

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import subprocess
+from itertools import compress
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,23 @@ def test_ids_and_masks_equal_those_of_transformers(space, answers, family, has_g
     space.build()
     assert read_pair(space.latest / "train") == theirs["ids"] == theirs["own_ids"]
     assert masks_in(space.latest / "train") == theirs["masks"]
+
+
+@pytest.mark.parametrize("family", ["llama3", "mistral"])
+def test_the_makers_own_files_serve_too(space, answers, family):
+    """SentencePiece puts a space after each special token, so only the trained tokens are compared."""
+    theirs = answers[family]
+    # It also differs from transformers' conversion of it on runs of spaces.
+    doubled = [any("  " in f" {message['content']}" for message in row["messages"]) for row in theirs["rows"]]
+    space.write("in/a.jsonl", theirs["rows"])
+    space.configure(tokenizer=theirs["file"], chat={"template": theirs["variant"]})
+    space.build()
+    ours = map(compress, read_pair(space.latest / "train"), masks_in(space.latest / "train"))
+    both = zip(ours, map(compress, theirs["ids"], theirs["masks"]), strict=True)
+    assert doubled.count(False) > 10
+    for trained, expected in compress(both, (not found for found in doubled)):
+        # The folder's special tokens were added in another order than Meta's.
+        assert [min(id, 128_000) for id in trained] == [min(id, 128_000) for id in expected]
 
 
 def test_qwen3_is_refused_where_it_rewrites_earlier_turns(space, answers):

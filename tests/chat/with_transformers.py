@@ -15,22 +15,29 @@ def file_of(package, name):
     return importlib.metadata.distribution(package).locate_file(name)
 
 
-def from_ranks(package, name, normalizer=None):
-    tokenizer = TikTokenConverter(str(file_of(package, name)), extra_special_tokens=[]).converted()
+MAKERS_FILES = {
+    "llama": file_of("llama-models", "llama_models/llama3/tokenizer.model"),
+    "qwen": file_of("qwen-agent", "qwen_agent/utils/qwen.tiktoken"),
+    "mistral": file_of("mistral-common", "mistral_common/data/tokenizer.model.v1"),
+}
+
+
+def from_ranks(name, normalizer=None):
+    tokenizer = TikTokenConverter(str(MAKERS_FILES[name]), extra_special_tokens=[]).converted()
     if normalizer:
         tokenizer.normalizer = normalizer
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer)
 
 
 def from_pieces(folder):
-    shutil.copy(file_of("mistral-common", "mistral_common/data/tokenizer.model.v1"), folder / "tokenizer.model")
+    shutil.copy(MAKERS_FILES["mistral"], folder / "tokenizer.model")
     return LlamaTokenizer.from_pretrained(folder, legacy=False)
 
 
 VOCABULARIES = {
     "smollm2": lambda _: AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct"),
-    "llama": lambda _: from_ranks("llama-models", "llama_models/llama3/tokenizer.model"),
-    "qwen": lambda _: from_ranks("qwen-agent", "qwen_agent/utils/qwen.tiktoken", normalizers.NFC()),
+    "llama": lambda _: from_ranks("llama"),
+    "qwen": lambda _: from_ranks("qwen", normalizers.NFC()),
     "mistral": from_pieces,
 }
 
@@ -46,7 +53,13 @@ def answer(folder, vocabulary, bos, eos, specials, template, rows):
     own, variant = (file_of("trl", f"trl/chat_templates/{template}{end}.jinja") for end in ("", "_training"))
     tokenizer.chat_template = own.read_text()
     tokenizer.save_pretrained(folder)
-    answers = {"variant": str(variant), "own_ids": [], "ids": [], "masks": []}
+    answers = {
+        "variant": str(variant),
+        "file": str(MAKERS_FILES.get(vocabulary)),
+        "own_ids": [],
+        "ids": [],
+        "masks": [],
+    }
     for row in rows:
         given = {"conversation": row["messages"], "tools": row.get("tools"), "date_string": "26 Jul 2024"}
         found = tokenizer.apply_chat_template(
