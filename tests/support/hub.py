@@ -70,6 +70,8 @@ class Server:
         if (
             status == 200
             and fault != "no ranges"
+            # There a range is of the file that the answer describes.
+            and "/reconstructions/" not in line
             and (asked := re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("Range", "")))
         ):
             last = int(asked[2] or len(body) - 1)
