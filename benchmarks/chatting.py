@@ -9,7 +9,7 @@ from pathlib import Path
 from measuring import BASELINES, BUILD, Case, Row, configure, measure, remove, require, run
 from setting import Setting
 
-CONVERSATIONS, FILES = 200_000, 4
+CONVERSATIONS, FILES = 500_000, 4
 # As tests/chat/with_transformers.py takes them. gigatoken takes Qwen's vocabulary, and not SmolLM2's.
 FAMILIES = {"Qwen 2.5": ("qwen2_5", "qwen", "jsonl"), "SmolLM2": ("smollm2", "smollm2", "parquet")}
 MAKER = Path(__file__).parents[1] / "tests" / "chat" / "with_transformers.py"
@@ -62,7 +62,10 @@ def write_conversations(prose: Path) -> None:
     import pyarrow.parquet as pq
 
     texts = pq.read_table(prose)["text"].to_pylist()
-    paragraphs = itertools.cycle([part for text in texts for part in text.split("\n\n") if len(part) > 40])
+    # Some spell a special token, which transformers would parse.
+    paragraphs = itertools.cycle(
+        [part for text in texts for part in text.split("\n\n") if len(part) > 40 and "<" not in part]
+    )
     dice = random.Random(0)
 
     def exchange() -> list[dict[str, str]]:
