@@ -16,9 +16,12 @@ def describe_eod(manifest: Manifest, folder: Path) -> str:
     place = next((place for place in places.values() if place != "none"), None)
     if place is None or id is None:
         return "none, besides what the chat template writes" if "chats" in manifest else "none"
+    marked = [name for name in places if places[name] == place]
+    # Beside conversations, a source may have another EOD than the build's tokenizer.
+    if own := next((s["markers"] for s in manifest["sources"] if s["corpus"] in marked and "markers" in s), None):
+        id = own["after"][-1] if place == "after" else own["before"][0]
     spelling = _spelling(Tokenizer.open(folder / TOKENIZER_FOLDER), id)
     token = f"id {id}" if spelling is None else f"{quoted([spelling])} (id {id})"
-    marked = [name for name in places if places[name] == place]
     return f"{token}, {place} each document" + (f" of {', '.join(marked)}" if len(marked) < len(places) else "")
 
 

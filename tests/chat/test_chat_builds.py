@@ -58,13 +58,13 @@ def test_a_mixture_keeps_each_sources_markers_and_counts_plain_text_in_full(spac
     mix = [{"from": "sft/train"}, {"from": "web/train"}]
     corpora = {
         "sft": {"tokenizer": "bytes", "chat": CHAT, "splits": {"train": capped}},
-        "web": {"tokenizer": "bytes", "bos": True, "splits": {"train": {"files": "web.jsonl"}}},
+        "web": {"tokenizer": "bytes", "bos": True, "eod_token": 33, "splits": {"train": {"files": "web.jsonl"}}},
         "c": {"splits": {"train": {"mix": mix, "shuffle": 1, "max_file_tokens": 1}, "val": {"mix": mix[1:]}}},
     }
     space.configure_all(corpora)
-    assert "after each document of web" in space.cli("build", "c").out
+    assert "id 33, after each document of web" in space.cli("build", "c").out
     found = sorted(document for prefix in space.prefixes() for document in shown(space.latest / prefix))
-    assert found == ["^user: a$^assistant: «b$»", "^user: c$^assistant: «d$»", "«^plain$»", "«^text$»"]
+    assert found == ["^user: a$^assistant: «b$»", "^user: c$^assistant: «d$»", "«^plain!»", "«^text!»"]
     assert not (space.latest / "val.mask").exists()
     assert "6 sampled documents" in space.cli("verify", space.latest).out
 
