@@ -8,14 +8,15 @@ from corpus_assets.formats.manifest import Amounts, Lengths, ListReport, Manifes
 
 # The manifest has them all.
 MOST_LABELS = 25
-_REASONS = {
-    "empty": "the text is empty",
-    "no_tokens": "the text gives no tokens",
-    "null": "the text is null",
-    "absent": "the row has no text field",
+# In the order in which they apply.
+REASONS = {
     "bad_record": "a bad record, skipped",
     "filtered": "not chosen by where",
+    "absent": "the row has no text field",
+    "null": "the text is null",
     "transformed_away": "the transform returned None",
+    "empty": "the text is empty",
+    "no_tokens": "the text gives no tokens",
     "nothing_to_train": "the conversation has nothing to train on",
     "listed": "in the drop list",
     "too_short": "under min_length",
@@ -102,7 +103,7 @@ def contexts_table(facts: Lengths) -> Table:
 def dropped_table(dropped: dict[str, int]) -> Table:
     return Table(
         ["Reason", "Rows"],
-        [[_REASONS.get(reason, reason.replace("_", " ")), f"{count:,}"] for reason, count in dropped.items()],
+        [[REASONS.get(reason, reason.replace("_", " ")), f"{count:,}"] for reason, count in dropped.items()],
     )
 
 
