@@ -72,7 +72,7 @@ class Planner(ABC):
             return None
 
         with self._supply() as supply:
-            criteria, makes_text = self.finder.criteria(corpus, split), bool(config.text or config.transform)
+            criteria, makes_text = self.finder.criteria(corpus, split), self.project.encoding(corpus).reading.makes_text
             search = CapSearch(supply, corpus, files, criteria, select, stored, makes_text=makes_text)
             return search.run(len(files) if within is None else within)
 
