@@ -185,9 +185,11 @@ class Corpus:
         options = self.config["splits"][name]
         owner = options["holdout"]["from"] if "holdout" in options else name
         files = [*self.shards[owner].items()]
+        both = options, self.config["splits"][owner]
+        stops_early = all("shuffle" not in o and o.keys() & {"max_tokens", "max_documents"} for o in both)
         for count in range(1, len(files) + 1):
             split = self._selected(name, owner, files[:count])
-            if "shuffle" not in options and is_full(split.documents, options):
+            if stops_early and is_full(split.documents, options):
                 break
         if not split.documents:
             raise Refused(f"{name} has no documents")
