@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -13,7 +14,6 @@ import pyarrow as pa
 from corpus_assets.chat.columns import rows_of
 from corpus_assets.chat.conversations import (
     TOOL_ROLES,
-    USUAL_ROLES,
     BadConversation,
     Conversation,
     Message,
@@ -103,6 +103,7 @@ class _Renderer:
         text, real = turns.template.render(messages, variables), None
         for message in () if is_plain else messages:
             _refuse_omission(message, turns.template, text)
+        _refuse_lost_text(conversation, turns.template, text)
         if self._spells_special(conversation):
             real = text.encode()
             if not self._chat.parses_messages:
@@ -136,7 +137,7 @@ _renderer = functools.lru_cache(maxsize=4)(_Renderer)
 def _refuse_omission(message: Message, template: Template, text: str) -> None:
     """Templates pass over what they do not know without a word."""
     role, content = message["role"], message.get("content")
-    if message.get("tool_calls") and "tool_calls" not in template.source:
+    if any(message.get(key) and key not in template.source for key in ("tool_calls", "function_call")):
         raise BadConversation("it has tool calls, which the chat template leaves out")
     if isinstance(content, list) and role not in TOOL_ROLES:
         parts = (part.get("text") if isinstance(part, dict) else part for part in content)
@@ -144,8 +145,24 @@ def _refuse_omission(message: Message, template: Template, text: str) -> None:
         ends = (part.rpartition("</think>")[2].strip() for part in parts if isinstance(part, str))
         if (content and str(content) in text) or not all(end in text for end in ends):
             raise BadConversation("a message's content is a list of parts, which the chat template does not read")
-    elif role not in (*USUAL_ROLES, *TOOL_ROLES) and str(content).strip() not in text:
-        raise BadConversation(f"the chat template leaves out messages with the role {found_names([role])}")
+
+
+def _refuse_lost_text(conversation: Conversation, template: Template, text: str) -> None:
+    """Mistral's templates, for one, keep a system prompt only if the user speaks last."""
+    messages = conversation.messages
+    for number, message in enumerate(messages):
+        content = message.get("content")
+        # Llama's and Mistral's formats have no place for words beside a tool call.
+        if not isinstance(content, str) or (end := content[-40:].strip()) in text or message.get("tool_calls"):
+            continue
+        # The template may have quoted or changed it. It is lost only if other words would make no difference.
+        others = [*messages[:number], message | {"content": "\ue000"}, *messages[number + 1 :]]
+        if (
+            json.dumps(end, ensure_ascii=False)[1:-1] not in text
+            and template.render(others, conversation.variables) == text
+        ):
+            role = found_names([message["role"]])
+            raise BadConversation(f"the chat template leaves out message {number + 1}, which has the role {role}")
 
 
 def _texts(values: list[Any]) -> list[str]:

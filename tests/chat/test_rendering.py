@@ -109,6 +109,20 @@ def test_templates_of_other_habits(template, expected):
     assert rendered(chat("a", " b ", "a", "b"), template) == expected
 
 
+@pytest.mark.parametrize("train_on", ["assistant", "all"])
+@pytest.mark.parametrize(("number", "role"), [(1, "system"), (2, "user"), (3, "assistant"), (4, "tool")])
+def test_a_message_that_the_template_leaves_out_is_refused(number, role, train_on):
+    messages = [{"role": name, "content": name.upper()} for name in ("system", "user", "assistant", "tool")]
+    template = each(TURN.replace("m.content", f"m.content if m.role != '{role}'"))
+    expected = f'the chat template leaves out message {number}, which has the role "{role}"'
+    assert rendered(messages, template, train_on=train_on) == expected
+
+
+def test_a_message_that_the_template_only_changes_is_kept():
+    template = each(TURN.replace("m.content", "m.content | lower if m.role == 'user' else m.content | tojson"))
+    assert rendered(chat("Q", "x\ny"), template, train_on="all") == '«<s>user:q<e><s>assistant:"x\\ny"<e>»'
+
+
 def test_a_template_that_rewrites_earlier_turns_is_refused_only_where_it_does():
     template = each(TURN.replace("m.content", "m.content if loop.last else m.content.split('|')[-1]"))
     thinking = chat("a", "hm|b", "c", "hm|d")
@@ -180,6 +194,7 @@ def test_lone_surrogates_are_replaced():
         (chat("a", None), None, 'a message of "assistant" has no text'),
         ({"messages": TWO, "tools": "none"}, None, '"tools" is not a list of tools'),
         ([*chat("a"), {"role": "assistant", "tool_calls": [CALL]}], None, "tool calls, which the chat template leaves"),
+        ([*chat("a"), {"role": "assistant", "content": "", "function_call": CALL}], None, "tool calls, which"),
         (chat([{"type": "text", "text": "x"}], "b"), None, "list of parts"),
         ([{"role": "human", "content": "x"}, *TWO], each(TURN).replace("messages", "messages[1:]"), 'role "human"'),
         (chat("<e>", "b"), each(TURN.replace("m.content", "m.content.replace('<e>', '')")), "cannot stay text"),
