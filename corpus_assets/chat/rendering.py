@@ -99,6 +99,8 @@ class _Renderer:
             return [], None
         if train_on == "last":
             conversation = conversation._replace(first=answers[-1])
+        if not is_plain and train_on != "all" and any(messages[n].get("weight") == 0 for n in conversation.answers):
+            raise BadConversation('a turn with "weight": 0 would be trained on, since weights are not applied')
         turns = self._turns["tool_use" if "tools" in variables and "tool_use" in self._turns else "default"]
         text, real = turns.template.render(messages, variables), None
         for message in () if is_plain else messages:

@@ -118,6 +118,13 @@ def test_a_message_that_the_template_leaves_out_is_refused(number, role, train_o
     assert rendered(messages, template, train_on=train_on) == expected
 
 
+def test_a_turn_with_a_weight_of_zero_is_never_trained_on():
+    messages = [message | {"weight": weight} for message, weight in zip(TWO, (0, 0.0, 0, 1), strict=True)]
+    assert '"weight": 0 would be trained on' in rendered(messages)
+    assert rendered(messages, train_on="last") == rendered(TWO, train_on="last")
+    assert rendered(messages[2:]) == rendered(TWO[2:])
+
+
 def test_a_message_that_the_template_only_changes_is_kept():
     template = each(TURN.replace("m.content", "m.content | lower if m.role == 'user' else m.content | tojson"))
     assert rendered(chat("Q", "x\ny"), template, train_on="all") == '«<s>user:q<e><s>assistant:"x\\ny"<e>»'
