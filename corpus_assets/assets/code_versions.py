@@ -10,9 +10,11 @@ from corpus_assets.hashing import key_of
 from corpus_assets.pipeline.plan import recipe_of
 from corpus_assets.pipeline.project import Project
 from corpus_assets.pipeline.steps import COUNT, HISTOGRAM, MERGE, RAW_SHARD, TOKENIZE, export_step, split_steps
+from corpus_assets.shards.chats import read_template
 from corpus_assets.shards.encoding import PrepareTokenizer
 from corpus_assets.sources.pins import NotPinned, Pins
 from corpus_assets.tokenization.locating import locate
+from corpus_assets.tokenization.settings import chat_settings
 
 # Any other key of a corpus is taken to change its tokens, so a new one errs on the side of "unsynced".
 _AFTER_TOKENS = {"splits", "export", "pack", "snapshot_every", "on_bad_record", "drop", "push_to", "report_examples"}
@@ -52,9 +54,14 @@ def _token_settings(project: Project, config: CorpusConfig, recipe: dict[str, An
     if config.transform:
         with suppress(CorpusError):
             settings["transform"] = config.transform.read(project.config.folder).key
+    if config.chat and config.chat.template:
+        with suppress(CorpusError):
+            settings["template"] = read_template(project.config.folder, config.chat.template)
     assert config.tokenizer
     # A Hub tokenizer counts by its name. Its pin moves without a reload, after which no version would match again.
     with suppress(CorpusError, NotPinned):
         located = locate(config.tokenizer, project.config.folder, Pins({}, may_add=False))
         settings["tokenizer"] = PrepareTokenizer(located, config).key
+        if config.chat and located.kind != "hub":
+            settings["own_templates"] = chat_settings(located)
     return settings

@@ -17,7 +17,7 @@ def chat_for(config: CorpusConfig, folder: Path, name: str, tokenizer: Tokenizer
     options, templates = config.chat, settings["templates"]
     assert options
     if options.template:
-        templates = {"default": templates.get(options.template) or _read(folder / os.path.expanduser(options.template))}
+        templates = {"default": templates.get(options.template) or read_template(folder, options.template)}
     if "default" not in templates:
         problem = f"has the chat templates {quoted([*templates])}" if templates else "has no chat template"
         advice = "one of these" if templates else "a Jinja file, or use the instruct model's tokenizer"
@@ -47,7 +47,8 @@ def chat_of(entry: ChatEntry, tokenizer: Tokenizer, parses_messages: bool) -> Ch
     return Chat(entry, tuple(token.content for token in special_tokens(tokenizer)), parses_messages)
 
 
-def _read(path: Path) -> str:
+def read_template(folder: Path, name: str) -> str:
+    path = folder / os.path.expanduser(name)
     try:
         return path.read_text("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:

@@ -4,7 +4,10 @@ import tarfile
 
 import pytest
 
+from corpus_assets.assets.code_versions import code_versions
+from corpus_assets.config import load_config
 from corpus_assets.errors import CorpusError
+from corpus_assets.pipeline.project import Project
 from corpus_assets.readers import jsonl
 from corpus_assets.shards import batching
 from corpus_assets.workers import pool
@@ -134,6 +137,16 @@ def model(space):
     (space.folder / "model").mkdir()
     shutil.copyfile(model_file(SMOL, "tokenizer.json"), space.folder / "model/tokenizer.json")
     return space.folder / "model"
+
+
+@pytest.mark.parametrize(("options", "file"), [(CHAT, "t.jinja"), ("messages", "model/chat_template.jinja")])
+def test_dagster_sees_an_edited_template(space, model, options, file):
+    configure(space, chat("a", "b"), tokenizer="model", chat=options)
+    versions = []
+    for template in (TEMPLATE, TEMPLATE + "!", TEMPLATE):
+        space.write(file, template)
+        versions.append(code_versions(Project(load_config()), "c")["tokenized_shard"])
+    assert versions[0] == versions[2] != versions[1]
 
 
 def test_a_tokenizers_template_is_found_wherever_transformers_keeps_it(space, model):
