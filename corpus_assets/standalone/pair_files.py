@@ -14,7 +14,18 @@ from corpus_assets.bulk_io import BLOCK_BYTES, BulkWriter
 from corpus_assets.disk import sync
 from corpus_assets.errors import CorpusError
 from corpus_assets.formats.manifest import is_within_build
-from corpus_assets.formats.megatron import Index, Integers, bin_path, check_index, idx_path, read_index, write_index
+from corpus_assets.formats.megatron import (
+    STEP,
+    Column,
+    Index,
+    Integers,
+    bin_path,
+    check_index,
+    idx_path,
+    mask_path,
+    read_index,
+    write_index,
+)
 from corpus_assets.outputs.sections import read_back, write_sections
 from corpus_assets.store.fingerprints import changed
 from corpus_assets.workers.pool import Pool
@@ -39,7 +50,8 @@ def work_folder(prefix: Path) -> Iterator[Path]:
 def move_pair(source: Path, target: Path) -> None:
     """The old index goes first, so that at no moment does an index stand beside a `.bin` that is not its own."""
     idx_path(target).unlink(missing_ok=True)
-    for path_of in (bin_path, idx_path):
+    mask_path(target).unlink(missing_ok=True)
+    for path_of in (mask_path, bin_path, idx_path) if mask_path(source).exists() else (bin_path, idx_path):
         sync(target.parent)
         # The store made it read-only. The user's own files get the mode that any new one would.
         path_of(source).chmod(source.parent.stat().st_mode & 0o666)
@@ -66,6 +78,8 @@ def read_inputs(prefixes: Sequence[Path], output: Path) -> list[Index]:
             )
         if (index.modes is None) != (inputs[0].modes is None) and index.sizes.count and inputs[0].sizes.count:
             raise CorpusError(f"Only one of {inputs[0].prefix} and {index.prefix} is multimodal. Merge like with like.")
+        if (mask := mask_path(index.prefix)).exists() and mask.stat().st_size != index.tokens.count:
+            raise CorpusError(f"{mask} does not have a byte for each token. Copy it again, or remove it.")
         if bin_path(output).exists() and bin_path(output).samefile(index.tokens.path):
             raise CorpusError(f"{output} is also an input. Choose another --output-prefix.")
     return inputs
@@ -92,6 +106,17 @@ def join_pairs(pool: Pool, inputs: Sequence[Index], prefix: Path) -> None:
     sync(idx_path(prefix))
     if not pool.is_local:
         pool.run(read_back, [(bin_path(prefix), sizes, hashes)])
+
+
+def join_masks(inputs: Sequence[Index], prefix: Path) -> None:
+    """As in a mixture, a pair without a mask counts in full."""
+    with mask_path(prefix).open("wb") as file:
+        for index in inputs:
+            path, count = mask_path(index.prefix), index.tokens.count
+            ones = (np.ones(min(STEP, count - start), np.uint8) for start in range(0, count, STEP))
+            for part in Column(path, 0, "uint8", count).parts() if path.exists() else ones:
+                file.write(part.data)
+    sync(mask_path(prefix))
 
 
 def _boundaries(inputs: Sequence[Index]) -> Iterator[Integers]:

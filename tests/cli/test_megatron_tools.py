@@ -163,6 +163,19 @@ def test_merge_keeps_sentences_empty_documents_and_modes(space):
         assert pair_bytes("merged") == pair_bytes("expected")
 
 
+def test_merge_joins_masks_and_leaves_no_old_one(space):
+    write_pair("chat", [[1, 2], [3]])
+    write_pair("text", [[4, 5]])
+    space.write("chat.mask", b"\0\1\0")
+    space.cli("merge", "--datasets", "chat", "text", "chat", "--output-prefix", "all")
+    assert (space.folder / "all.mask").read_bytes() == bytes([0, 1, 0, 1, 1, 0, 1, 0])
+    space.cli("merge", "--datasets", "text", "--output-prefix", "all")
+    assert not os.path.exists("all.mask")
+    space.write("chat.mask", b"\0\1")
+    failed = space.cli("merge", "--datasets", "chat", "--output-prefix", "all", status=1)
+    assert "chat.mask does not have a byte for each token" in failed.err
+
+
 @pytest.mark.parametrize(
     ("harm", "output", "message"),
     [

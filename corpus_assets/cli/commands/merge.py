@@ -8,8 +8,9 @@ from corpus_assets.cli.options import add_workers, prefix
 from corpus_assets.cli.progress_bar import progress_bar
 from corpus_assets.cli.terminal import show
 from corpus_assets.display import counted
+from corpus_assets.formats.megatron import mask_path
 from corpus_assets.machine import CLUSTER_VARIABLE, usable_cores
-from corpus_assets.standalone.pair_files import join_pairs, move_pair, pairs_in, read_inputs, work_folder
+from corpus_assets.standalone.pair_files import join_masks, join_pairs, move_pair, pairs_in, read_inputs, work_folder
 from corpus_assets.workers.cluster import open_pool
 
 
@@ -34,6 +35,9 @@ def run(arguments: Namespace) -> None:
         open_pool(arguments.workers or usable_cores(), progress, cluster, folder) as pool,
     ):
         join_pairs(pool, inputs, folder / "merged")
+        if has_masks := any(mask_path(index.prefix).exists() for index in inputs):
+            join_masks(inputs, folder / "merged")
         move_pair(folder / "merged", output)
     documents, tokens = sum(index.boundaries.count - 1 for index in inputs), sum(index.tokens.count for index in inputs)
-    show(f"Wrote {output}.bin and .idx: {counted(documents, 'document')}, {counted(tokens, 'token')}")
+    others = ", .idx and .mask" if has_masks else " and .idx"
+    show(f"Wrote {output}.bin{others}: {counted(documents, 'document')}, {counted(tokens, 'token')}")
