@@ -83,6 +83,12 @@ def test_nothing_is_counted_quietly_wrong(space, flags, message):
     assert message in space.cli("count", "a.jsonl", "--tokenizer", "bytes", *flags, status=1).err
 
 
+def test_conversations_are_referred_to_a_build(space):
+    space.write("a.jsonl", [{"messages": [{"role": "user", "content": "a"}]}])
+    failed = space.cli("count", "a.jsonl", "--tokenizer", "bytes", status=1)
+    assert "set chat in a config for `build` for conversations" in failed.err
+
+
 def test_a_label_or_bos_that_is_asked_for_and_missing_is_named(space):
     space.write("a.jsonl", [{"text": "a", "meta": {"site": "x"}}])
     words = "count", "a.jsonl", "--add-bos", "--tokenizer"

@@ -26,6 +26,8 @@ FLAGS = {
     "max_document_bytes": "--max-document-bytes",
     "separator": "--separator",
     "format": "--format",
+    "chat": "chat in a config for `build`",
+    "chat: FIELD": "chat: FIELD in a config for `build`",
     "ignore": "--ignore",
     "where": "--where",
     "text": "--text",

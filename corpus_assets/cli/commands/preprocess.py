@@ -34,6 +34,8 @@ FLAGS = {
     "max_document_bytes": "max_document_bytes in a config for `build`",
     "separator": "--separator",
     "format": "--format",
+    "chat": "chat in a config for `build`",
+    "chat: FIELD": "chat: FIELD in a config for `build`",
     "ignore": "a narrower --input",
     "eod_token": "--eod-token",
     "eod: none": "no --append-eod",
