@@ -105,6 +105,7 @@ class _Renderer:
         text, real = turns.template.render(messages, variables), None
         for message in () if is_plain else messages:
             _refuse_omission(message, turns.template, text)
+            self._refuse_split_special(message.get("content"))
         _refuse_lost_text(conversation, turns.template, text)
         if self._spells_special(conversation):
             real = text.encode()
@@ -127,6 +128,13 @@ class _Renderer:
         joined = "\0".join([message["content"] for message in messages] if is_plain else _texts([messages, variables]))
         # Looking for one character is many times quicker than the expression.
         return any(initial in joined for initial in self._initials) and bool(self._special.search(joined))
+
+    def _refuse_split_special(self, content: Any) -> None:
+        """Templates join a message's parts, and each part is defused by itself."""
+        if isinstance(content, list) and not self._chat.parses_messages:
+            parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+            if self._special.search("".join(self._defused(part).strip() for part in parts if isinstance(part, str))):
+                raise BadConversation("a message's parts spell a special token together, so it cannot stay text")
 
     def _defused(self, text: str) -> str:
         """A neighbouring character has as many bytes."""

@@ -182,6 +182,13 @@ def test_special_tokens_in_messages_are_hidden_from_the_search_unless_they_are_t
     assert render(replace(given, parses_messages=True), [row]).defused == {0: text}
 
 
+def test_parts_cannot_spell_a_special_token_together():
+    template = each(TURN.replace("m.content", "m.content | map(attribute='text') | join"))
+    split, whole = ([{"type": "text", "text": text} for text in texts] for texts in (("<", "e>"), ("<e>", "b")))
+    assert "spell a special token together" in rendered(chat(split, whole), template)
+    assert rendered(chat(whole, whole), template) == "<s>user:<e>b<e><s>assistant:«<e>b<e>»"
+
+
 def test_lone_surrogates_are_replaced():
     template = answering("{% generation %}{{ m.content }}<e>{% endgeneration %}")
     assert rendered(chat("\udfff", "b\udfff"), template) == "<s>user:\ufffd<e><s>assistant:«b\ufffd<e>»"
