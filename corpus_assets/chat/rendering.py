@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -22,7 +21,6 @@ from corpus_assets.chat.conversations import (
 from corpus_assets.chat.settings import Chat
 from corpus_assets.chat.templates import Template
 from corpus_assets.chat.turns import Turns, UnknownMask, any_of
-from corpus_assets.display import found_names
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -106,7 +104,6 @@ class _Renderer:
         for message in () if is_plain else messages:
             _refuse_omission(message, turns.template, text)
             self._refuse_split_special(message.get("content"))
-        _refuse_lost_text(conversation, turns.template, text)
         if self._spells_special(conversation):
             real = text.encode()
             if not self._chat.parses_messages:
@@ -120,6 +117,8 @@ class _Renderer:
         elif not text.isascii():
             # A lone surrogate must raise before it can pass for an edge.
             text.encode()
+        if train_on == "all":
+            turns.refuse_lost_text(conversation, text)
         pieces = ["", text, ""] if train_on == "all" else turns.cut(conversation, text)
         return [piece.encode() for piece in pieces], real
 
@@ -155,24 +154,6 @@ def _refuse_omission(message: Message, template: Template, text: str) -> None:
         ends = (part.rpartition("</think>")[2].strip() for part in parts if isinstance(part, str))
         if (content and str(content) in text) or not all(end in text for end in ends):
             raise BadConversation("a message's content is a list of parts, which the chat template does not read")
-
-
-def _refuse_lost_text(conversation: Conversation, template: Template, text: str) -> None:
-    """Mistral's templates, for one, keep a system prompt only if the user speaks last."""
-    messages = conversation.messages
-    for number, message in enumerate(messages):
-        content = message.get("content")
-        # Llama's and Mistral's formats have no place for words beside a tool call.
-        if not isinstance(content, str) or (end := content[-40:].strip()) in text or message.get("tool_calls"):
-            continue
-        # The template may have quoted or changed it. It is lost only if other words would make no difference.
-        others = [*messages[:number], message | {"content": "\ue000"}, *messages[number + 1 :]]
-        if (
-            json.dumps(end, ensure_ascii=False)[1:-1] not in text
-            and template.render(others, conversation.variables) == text
-        ):
-            role = found_names([message["role"]])
-            raise BadConversation(f"the chat template leaves out message {number + 1}, which has the role {role}")
 
 
 def _texts(values: list[Any]) -> list[str]:

@@ -6,12 +6,14 @@ takes two more renderings for each. Conversations with the same roles share that
 
 import functools
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from corpus_assets.chat.conversations import BadConversation, Conversation
 from corpus_assets.chat.templates import EDGE, Template
+from corpus_assets.display import found_names
 
 MOST_OUTLINES = 1024
 # Stands for the text of a message, by its number.
@@ -41,6 +43,21 @@ class Turns:
                 contents = [content.strip() for content in contents]
         return self._cut(conversation, text)
 
+    def refuse_lost_text(self, conversation: Conversation, text: str) -> None:
+        """Mistral's templates, for one, keep a system prompt only if the user speaks last."""
+        messages, _, variables, _ = conversation
+        for number, message in enumerate(messages):
+            # Llama's and Mistral's formats have no place for words beside a tool call.
+            if not isinstance(content := message.get("content"), str) or message.get("tool_calls"):
+                continue
+            if (end := content[-40:].strip()) in text or json.dumps(end, ensure_ascii=False)[1:-1] in text:
+                continue
+            # The template may have changed it. It is lost only if other words would make no difference.
+            others = [*messages[:number], message | {"content": _PROBE}, *messages[number + 1 :]]
+            if self.template.render(others, variables) == text:
+                role = found_names([message["role"]])
+                raise BadConversation(f"the chat template leaves out message {number + 1}, which has the role {role}")
+
     def _make_outline(self, roles: tuple[str, ...], first: int) -> list[str]:
         """The pieces as format strings. One that does not give the real text is not used, so it may be wrong."""
         messages = [{"role": role, "content": _BLANK.format(number)} for number, role in enumerate(roles)]
@@ -51,6 +68,7 @@ class Turns:
         return []
 
     def _cut(self, conversation: Conversation, text: str) -> list[str]:
+        self.refuse_lost_text(conversation, text)
         find = self._blocks if self.template.has_generation else self._additions
         spans, edges = [*find(conversation, text)], [0]
         for start, stop in spans:
