@@ -1,5 +1,6 @@
 """`show`, `grep` and `diff` on conversations, alone and mixed with plain text."""
 
+import hashlib
 import json
 
 import pytest
@@ -53,3 +54,10 @@ def test_each_document_of_a_mixture_is_read_without_its_own_markers(built):
     for other, kept in ((built("plain"), 1), (built("c"), 2)):
         train = diff(other, mixed)["splits"]["train"]
         assert (train["kept"], train["removed"], train["mask_changed"]) == (kept, 0, 0)
+
+
+def test_diff_names_an_edited_template(space, built):
+    old, edited = built("c"), TEMPLATE.replace(": ", "> ")
+    space.write("chat.jinja", edited)
+    before, after = (f"sha256:{hashlib.sha256(text.encode()).hexdigest()}" for text in (TEMPLATE, edited))
+    assert diff(old, built("c"))["recipe"] == {"resolved.chat_template.c.default": {"old": before, "new": after}}

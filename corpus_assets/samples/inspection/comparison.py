@@ -1,5 +1,6 @@
 """How one build differs from another. docs/inspecting.md describes each field."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NotRequired, TypedDict, get_args
@@ -133,6 +134,11 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
         "dtype": manifest["dtype"],
         "markers": manifest["markers"],
         "transform": sorted({source["transform"] for source in manifest["sources"] if "transform" in source}),
+        "chat_template": {
+            f"{corpus}.{name}": f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+            for corpus, chat in manifest.get("chats", {}).items()
+            for name, text in chat["templates"].items()
+        },
         "drop": {file["file"]: file["hash"] for found in lists for file in found["files"]},
         "decontaminate": {file["file"]: file["hash"] for found in benchmarks for file in found["files"]},
     }
