@@ -112,9 +112,17 @@ def test_all_builds_of_a_corpus_covers_its_mixtures_and_no_other_corpus(space):
     space.write("in/a.jsonl", [{"text": "my secret"}])
     plain = {"tokenizer": "bytes", "splits": {"train": {"files": "in/*"}}}
     space.configure_all({"c": plain, "other": plain, "mixed": {"splits": {"train": {"mix": [{"from": "c/train"}]}}}})
-    space.cli("build")
-    found = lines(space, "grep", "secret", "c", "--all-builds")
-    assert [Path(line["build"]).parents[1].name for line in found] == ["c", "mixed"]
+
+    def holders():
+        return [Path(line["build"]).parents[1].name for line in lines(space, "grep", "secret", "c", "--all-builds")]
+
+    space.cli("build", "mixed", "other")
+    assert holders() == ["mixed"]
+    space.cli("build", "c")
+    assert holders() == ["c", "mixed"]
+    (space.folder / "disk").mkdir()
+    (space.folder / "data/c").symlink_to((space.folder / "data/c").rename(space.folder / "disk/c"))
+    assert holders() == ["c", "mixed"]
 
 
 def test_all_builds_covers_a_corpus_that_left_the_config(built):

@@ -134,27 +134,33 @@ class _Search:
 def _folders(target: str | None, arguments: Namespace) -> list[Path]:
     if target is not None and not arguments.all_builds:
         return [build_folder(target, arguments.config)]
-    if target is not None and Path(target, MANIFEST).exists():
-        folder = Path(target).resolve()
-        return _builds_in(folder.parent.parent) if folder.parent.name == "builds" else [folder]
-    # A corpus's folder, or an output folder.
-    if target is not None and (found := _builds_in(Path(target))):
+    if target is not None and (found := _builds_at(Path(target))):
         return found
     from corpus_assets.config import load_config
 
-    place = load_config(arguments.config).output / (target or "")
-    if found := _builds_in(place):
+    output = load_config(arguments.config).output
+    # A corpus that was built only as part of mixtures has no folder.
+    if found := _builds_with(output, target) if target and output.is_dir() else _builds_at(output):
         return found
+    place = output / (target or "")
     raise CorpusError(f"There is no build in {place}. Give a corpus's name, or a folder that holds builds.")
 
 
-def _builds_in(place: Path) -> list[Path]:
-    """Of an output folder, or of a corpus and the mixtures beside it that draw on it."""
-    if not (place / "builds").is_dir() or (place / "builds" / "builds").is_dir():
-        return _builds_of(place.iterdir()) if place.is_dir() else []
-    corpus = place.resolve()
-    others = _builds_of(other for other in corpus.parent.iterdir() if other != corpus)
-    return _builds_of([corpus]) + [build for build in others if _may_draw_on(build, corpus.name)]
+def _builds_at(place: Path) -> list[Path]:
+    """`place` is a build's folder, a corpus's or an output folder."""
+    place = place.resolve()
+    if (place / MANIFEST).exists():
+        return _builds_at(place.parent.parent) if place.parent.name == "builds" else [place]
+    # An output folder may hold a corpus that is named "builds".
+    if (place / "builds").is_dir() and not (place / "builds" / "builds").is_dir():
+        return _builds_with(place.parent, place.name)
+    return _builds_of(place.iterdir()) if place.is_dir() else []
+
+
+def _builds_with(output: Path, corpus: str) -> list[Path]:
+    """Those of the corpus, and then those of the mixtures that draw on it."""
+    others = _builds_of(other for other in output.iterdir() if other.name != corpus)
+    return _builds_of([output / corpus]) + [build for build in others if _may_draw_on(build, corpus)]
 
 
 def _builds_of(corpora: Iterable[Path]) -> list[Path]:
