@@ -9,7 +9,7 @@ import dagster as dg
 
 from corpus_assets.assets import metadata
 from corpus_assets.assets.graph import Graph
-from corpus_assets.assets.recording import latest_version
+from corpus_assets.assets.recording import Ledger, latest_version
 from corpus_assets.assets.reporting import Report
 from corpus_assets.assets.running import running
 from corpus_assets.assets.sources import unchanged, verdict
@@ -51,30 +51,35 @@ def dataset(graph: Graph) -> dg.AssetsDefinition:
         can_subset=True,
     )
     def _asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        started = time.monotonic()
         with running(context, graph, "dataset") as ledger:
             if not context.selected_asset_keys:
                 yield from _results(context, read_record(ledger.graph.project.latest(graph.corpus)).checks)
                 return
-            latest = ledger.graph.project.latest(graph.corpus)
-            earlier = [latest.resolve().name if latest.is_symlink() else None, _last_recorded(context, key)]
             try:
-                built = ledger.builder.dataset(graph.corpus)
+                built, report = build_dataset(context, ledger)
             except FailedChecks as failure:
                 yield from _results(context, failure.checks)
                 raise
-            ledger.observe_sources(unchanged(built.plan.id))
-            context.log_event(verdict(graph, None))
-            report, checks = report_of(built, time.monotonic() - started), _results(context, built.checks)
-            # If the build was made outside Dagster, `latest` is already the new one.
-            if previous := next((id for id in earlier if id not in (None, built.plan.id)), None):
-                seconds = max(DIFF_SECONDS, DIFF_SHARE * (time.monotonic() - started))
-                compared = against_previous(built.plan.folder, previous, seconds, ledger.builder.pool.progress)
-                report = Report(report.version, report.metadata | compared)
-            result = ledger.result(report, ledger.splits, check_results=checks, value=built)
+            result = ledger.result(report, ledger.splits, check_results=_results(context, built.checks), value=built)
         yield result
 
     return _asset
+
+
+def build_dataset(context: dg.AssetExecutionContext, ledger: Ledger) -> tuple[Dataset, Report]:
+    """Builds whatever it lacks. The report of a new build has the counts against the one before."""
+    graph, started = ledger.graph, time.monotonic()
+    latest = graph.project.latest(graph.corpus)
+    # If the build was made outside Dagster, `latest` is already the new one.
+    earlier = [latest.resolve().name if latest.is_symlink() else None, _last_recorded(context, graph.key("dataset"))]
+    built = ledger.builder.dataset(graph.corpus)
+    ledger.observe_sources(unchanged(built.plan.id))
+    context.log_event(verdict(graph, None))
+    described = _described(built, seconds := time.monotonic() - started)
+    if previous := next((id for id in earlier if id not in (None, built.plan.id)), None):
+        allowed = max(DIFF_SECONDS, DIFF_SHARE * seconds)
+        described |= against_previous(built.plan.folder, previous, allowed, ledger.builder.pool.progress)
+    return built, Report(built.plan.id, described)
 
 
 def _last_recorded(context: dg.AssetExecutionContext, key: dg.AssetKey) -> str | None:
@@ -95,7 +100,7 @@ def _condition(graph: Graph) -> dg.AutomationCondition[Any] | None:
     return narrowed
 
 
-def report_of(built: Dataset, seconds: float) -> Report:
+def _described(built: Dataset, seconds: float) -> metadata.Metadata:
     plan, manifest, splits = built.plan, built.manifest, built.manifest["splits"]
     tokenizer, markers = manifest["tokenizer"], manifest["markers"]
     described = metadata.totals(splits.values()) | {
@@ -120,7 +125,7 @@ def report_of(built: Dataset, seconds: float) -> Report:
     described |= {
         f"mixture, {name}": metadata.table(tables.mixture_table(s)) for name, s in splits.items() if "mixture" in s
     }
-    return Report(plan.id, described)
+    return described
 
 
 def against_previous(folder: Path, previous: str, seconds: float, progress: Progress) -> metadata.Metadata:

@@ -6,10 +6,9 @@ from typing import Any
 import dagster as dg
 
 from corpus_assets.assets import metadata
-from corpus_assets.assets.dataset import report_of
+from corpus_assets.assets.dataset import build_dataset
 from corpus_assets.assets.graph import Graph
 from corpus_assets.assets.running import Failure, running
-from corpus_assets.assets.sources import unchanged, verdict
 from corpus_assets.errors import CorpusError
 from corpus_assets.shipping.push import push
 
@@ -30,14 +29,11 @@ def pushed(graph: Graph) -> dg.AssetsDefinition:
         required_resource_keys={graph.resource_key},
     )
     def _asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
-        started = time.monotonic()
         with running(context, graph, "dataset") as ledger:
-            built = ledger.builder.dataset(graph.corpus)
-            ledger.observe_sources(unchanged(built.plan.id))
-            context.log_event(verdict(graph, None))
+            built, report = build_dataset(context, ledger)
             if not (url := built.plan.project.config.destination(graph.corpus)):
                 raise dg.Failure(f"{graph.corpus} no longer has push_to. Reload the definitions.")
-            tags = ledger.record_dataset(report_of(built, time.monotonic() - started))
+            tags = ledger.record_dataset(report)
         # Out here, so that a push holds no lock on the store, and its failure is not taken for the build's.
         started = time.monotonic()
         try:

@@ -13,10 +13,12 @@ def dataset(instance):
 
 
 @pytest.mark.slow
-def test_a_new_dataset_carries_the_counts_against_the_one_before(corpus, instance):
+@pytest.mark.parametrize("asset", ["c/dataset", "c/pushed"])
+def test_a_new_dataset_carries_the_counts_against_the_one_before(corpus, instance, asset):
+    corpus.configure({"train": "in/*", "val": "val.jsonl"}, push_to="far")
     first = corpus.build().plan.folder
     corpus.write("in/b.jsonl", ["private words", "more private words"])
-    found = dataset(instance)
+    found = recorded(materialize(instance, asset))["c/dataset", None]
     counts = [found[f"documents {kind}"] for kind in ("added", "removed", "kept")]
     assert (found["previous build"], counts, found["files changed"]) == (str(first), [2, 1, 2], 1)
     assert "private" not in repr(found)
