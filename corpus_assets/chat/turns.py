@@ -88,9 +88,10 @@ class Turns:
             raise UnknownMask("the chat template changes or leaves a {% generation %} block before its end")
         edges = [*itertools.accumulate(map(len, pieces[:-1]))]
         if any(message["role"] == "assistant" for message in messages[:first]):
-            edges = edges[
-                self.template.render(messages[:first], variables, prompts=True, shows_edges=True).count(EDGE) :
-            ]
+            earlier = self.template.render(messages[:first], variables, prompts=True, shows_edges=True).split(EDGE)
+            if earlier[1::2] != pieces[1 : len(earlier) : 2]:
+                raise UnknownMask(f"the chat template rewrites earlier turns as more follow (at message {first + 1})")
+            edges = edges[len(earlier) - 1 :]
         return zip(edges[::2], edges[1::2], strict=False)
 
     def _additions(self, conversation: Conversation, text: str) -> Iterator[tuple[int, int]]:

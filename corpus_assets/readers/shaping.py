@@ -130,11 +130,14 @@ class Shaper:
             skip_or_fail(self._tally, self._options, self._file.where(rows[place]), rows[place], cause)
         if done.refusal:
             place, cause = done.refusal
+            others = ["set ", Key("chat.train_on", "last")]
+            if chat.entry["train_on"] == "last":
+                others = ["reshape or drop such rows with a ", Key("transform")]
             raise CorpusError(
                 f"{self._file.where(rows[place])}: {cause}, so the mask cannot be known. Set ",
                 Key("chat.template"),
-                " to a variant with {% generation %} around each of the assistant's turns, or set ",
-                Key("chat.train_on", "last" if chat.entry["train_on"] == "assistant" else "all"),
+                " to a variant with {% generation %} around each of the assistant's turns, or ",
+                *others,
                 ".",
             )
         self._tally.dropped += done.dropped

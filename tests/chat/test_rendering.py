@@ -140,6 +140,14 @@ def test_a_template_that_rewrites_earlier_turns_is_refused_only_where_it_does():
     assert "changes or leaves a {% generation %} block" in rendered(TWO, trimmed)
 
 
+def test_the_last_turn_is_not_guessed_where_blocks_depend_on_what_follows():
+    ending = "{% if loop.last or loop.nextitem.role != m.role %}{% generation %}<e>{% endgeneration %}{% endif %}"
+    template = answering("{% generation %}{{ m.content }}{% endgeneration %}" + ending)
+    assert rendered(TWO, template, train_on="last").endswith("b<e><s>user:c<e><s>assistant:«d<e>»")
+    continued = [*TWO, {"role": "assistant", "content": "e"}]
+    assert "rewrites earlier turns as more follow (at message 5)" in rendered(continued, template, train_on="last")
+
+
 def test_tools_and_calls_reach_the_template_as_in_transformers():
     template = {"default": each(CALLS), "tool_use": "{{ tools | tojson }}" + each(CALLS)}
     messages = [
