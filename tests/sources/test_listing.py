@@ -137,6 +137,7 @@ def test_a_doubtful_listing_is_refused(space, splits, message):
     assert message in space.failure()
 
 
+@pytest.mark.slow
 def test_a_shards_key_survives_the_arrival_of_other_files(space):
     def keys():
         return {file: shard["key"] for shard in space.status()["shards"] for file in shard["files"]}

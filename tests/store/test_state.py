@@ -185,6 +185,7 @@ def test_a_dry_run_of_gc_writes_nothing(space):
     assert tree(space.folder) == before
 
 
+@pytest.mark.slow
 def test_splits_that_each_exclude_all_earlier_ones_are_built(space):
     for number in range(40):
         space.write(f"{number}.jsonl", ["shared", f"own {number}"])
