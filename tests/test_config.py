@@ -180,6 +180,7 @@ def test_build_takes_globs_for_names(space):
     assert 'There is no corpus "no*"' in space.cli("build", "no*", status=1).err
 
 
+@pytest.mark.slow
 def test_the_filtered_recipe_builds_from_local_files(space, monkeypatch):
     question = " ".join(f"word{n}" for n in range(13))
     rows = [{"text": f"{n} " + "x" * 50, "int_score": n % 5, "language": "en"} for n in range(3000)]

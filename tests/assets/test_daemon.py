@@ -110,6 +110,7 @@ def test_runs_with_an_older_copy_of_the_lock_file_build_what_their_tick_saw(spac
     assert (space.texts(), (space.folder / "corpora.lock").read_bytes()) == (["a", "b"], in_the_image)
 
 
+@pytest.mark.slow
 def test_a_capped_split_is_built_shard_by_shard_and_a_tick_moves_the_pins(space, instance):
     server = FileServer({f"d/{name}.jsonl": b'{"text": "%s"}\n' % name.encode() for name in "bcd"})
     space.configure({"train": {"files": f"{server.url}/d/*", "max_documents": 2}}, schedule="@daily")

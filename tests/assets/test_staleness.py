@@ -35,6 +35,7 @@ def test_a_setting_unsyncs_what_it_affects_and_nothing_else(corpus, instance):
     assert not_fresh(instance) == {}
 
 
+@pytest.mark.slow
 def test_the_watcher_names_each_changed_shard_without_a_reload(corpus, instance):
     defs = build_definitions()
     watcher = Watcher(instance)

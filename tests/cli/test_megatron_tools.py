@@ -84,6 +84,7 @@ def hello_and_nothing(space, tokenizer, *flags):
     return read_pair("p_text_document")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["HuggingFaceTokenizer", "PretrainedFromHF"])
 @pytest.mark.parametrize(
     ("repo", "flags", "expected"),

@@ -9,6 +9,7 @@ from corpus_assets.splits import buckets, runs
 from support.workspace import sentences
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "group_bytes"), [({}, origins.GROUP_BYTES), ({"shuffle": 1}, origins.GROUP_BYTES), ({}, 200)]
 )

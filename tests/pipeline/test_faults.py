@@ -136,6 +136,7 @@ def test_everything_is_on_the_disk_before_latest_moves(space, monkeypatch):
     assert [path for path in paths if path.stat().st_ino not in synced] == []
 
 
+@pytest.mark.slow
 def test_two_builds_at_once_share_the_work(space):
     write_corpus(space, shards=20, repeats=10)
     expected = undisturbed(space)

@@ -100,6 +100,7 @@ def test_the_coordinators_memory_does_not_grow_with_the_number_of_documents(spac
     assert peaks[1] - peaks[0] < 4 * 40_000_000
 
 
+@pytest.mark.slow
 def test_a_small_dictionary_file_that_expands_hugely_streams(space):
     texts = pa.DictionaryArray.from_arrays([0] * 4000, ["x" * 100_000])
     pq.write_table(pa.table({"text": texts}), space.write("a.parquet", b""))

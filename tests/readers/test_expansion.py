@@ -40,6 +40,7 @@ def test_a_dictionary_of_long_values(space, column):
     assert (rows, peak < 900e6) == (ROWS, True), peak
 
 
+@pytest.mark.slow
 def test_delta_encoded_text_that_repeats(space):
     table = pa.table({"text": pa.chunked_array([pa.array([LONG] * 100)] * (ROWS // 100))})
     options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY", "write_statistics": False}
@@ -48,6 +49,7 @@ def test_delta_encoded_text_that_repeats(space):
     assert (rows, peak < 900e6) == (ROWS, True), peak
 
 
+@pytest.mark.slow
 def test_an_unread_json_field_of_many_values(space):
     space.write("a.jsonl", b'{"text": "a", "other": [' + b"{}," * 20_000_000 + b"{}]}\n")
     rows, peak = rows_and_peak(space, "a.jsonl")

@@ -143,6 +143,7 @@ def test_without_raw_files_a_rerun_is_incremental_and_offline(space, hub):
     assert hub.requests == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep_raw", [True, False])
 def test_corpora_that_share_a_file_download_it_once(space, hub, keep_raw):
     hub.commit(REPO, shards(space, 2))
@@ -181,6 +182,7 @@ def test_a_dropped_download_goes_on_where_it_was_and_storage_never_sees_the_toke
     ]
 
 
+@pytest.mark.slow
 def test_a_retry_waits_as_long_as_the_server_asks(space, hub):
     hub.commit(REPO, shards(space, 1))
     times = []
@@ -248,6 +250,7 @@ def test_preprocess_and_count_take_hub_paths(space, hub):
     assert f"{len(text):,}" in space.command("corpus-assets", "count", f"{URL}/data", "--tokenizer", "bytes")
 
 
+@pytest.mark.slow
 def test_a_gated_repos_hidden_hashes_are_never_pinned_and_old_pins_of_them_are_mended(space, hub):
     commit = hub.commit(REPO, files := shards(space, 1))
     hub.gated.add(REPO)

@@ -104,6 +104,7 @@ class Gcs(Server):
         return (200, {}, json.dumps(described).encode()) if path.endswith("a.jsonl") else (404, {}, b"")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("encode", "headers"), [(bytes, {}), (gzip.compress, {"Content-Encoding": "gzip"})])
 def test_gs(space, encode, headers):
     server = Gcs(encode(jsonl("from gs")), headers)
@@ -211,6 +212,7 @@ def test_a_server_that_is_down_is_named(space, serve):
     assert "Check the network" in space.failure()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("glob", ["t/*/*/*.jsonl", "t/**/*.jsonl", "t"])
 def test_an_s3_listing_is_complete_or_pins_nothing(space, bucket, glob):
     bucket.files, bucket.unlistable = tree(), {"t/b/": (403, "AccessDenied")}

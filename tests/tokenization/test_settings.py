@@ -100,6 +100,7 @@ def store_unchecked(space, located, files):
         store.ensure(AsReleased(), pool)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("files", "status"), [(MERGES[1:], 1), (["tokenizer.json"], 0)])
 def test_an_older_store_asks_the_hub_only_about_a_repo_without_tokenizer_json(space, files, status):
     space.write("in/a.jsonl", ["a"])
@@ -113,6 +114,7 @@ def test_an_older_store_asks_the_hub_only_about_a_repo_without_tokenizer_json(sp
         assert ("has no tokenizer.json" in output) == bool(hub.asked("/resolve/")) == bool(status)
 
 
+@pytest.mark.slow
 def test_an_older_store_does_not_hide_a_folders_class(space):
     folder(space, MERGES, {"tokenizer_config": QWEN})
     store_unchecked(space, locate("tok", space.folder, Pins({}, may_add=True)), MERGES[1:])
@@ -121,6 +123,7 @@ def test_an_older_store_does_not_hide_a_folders_class(space):
     assert ids(space) == [15496, 995, 50256]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "expected"),
     [

@@ -20,6 +20,7 @@ def built(space, texts, **options):
     return read_pair(space.latest / "train")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("repo", "eod", "dtype"),
     [(GPT2, 50256, "uint16"), (NEOX, 0, "uint16"), (SMOL, 2, "uint16"), (T5, 1, "uint16"), (XLMR, 2, "int32")],

@@ -211,6 +211,7 @@ def test_a_scheduler_that_stops_answering_counts_as_lost(space, empty_cluster, m
             pool.run(repr, [()])
 
 
+@pytest.mark.slow
 def test_losing_every_worker_is_said_at_once_and_fails_after_a_grace_period(space, empty_cluster, monkeypatch):
     monkeypatch.setattr(cluster_module, "NO_WORKER_SECONDS", 0)
     worker, messages = empty_cluster.add_worker(), Messages()
@@ -223,6 +224,7 @@ def test_losing_every_worker_is_said_at_once_and_fails_after_a_grace_period(spac
     assert "has no workers. Waiting" in messages.said
 
 
+@pytest.mark.slow
 def test_an_empty_cluster_is_given_a_reason_to_scale_up(space, empty_cluster):
     with space.start("corpus-assets", "build") as build:
         wait_for(lambda: empty_cluster.client.sync(empty_cluster.client.scheduler.adaptive_target), 60)
