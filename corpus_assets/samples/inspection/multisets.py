@@ -3,7 +3,9 @@
 import itertools
 import tempfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,8 @@ from corpus_assets.arrays import Array
 BUCKET_KEYS = 1 << 20
 # With more, each write would be tiny, so the buckets grow instead.
 _MOST_BUCKETS = 1024
+# Each holds a bucket.
+_THREADS = 4
 _RECORD = np.dtype([("key", np.uint64), ("place", np.int64)])
 
 
@@ -33,29 +37,36 @@ class Matching:
 
 def match(old: Iterable[Array], new: Iterable[Array], total: int, examples: int) -> Matching:
     """`total` is the number of keys on both sides together."""
-    buckets, kept = min(total // BUCKET_KEYS + 1, _MOST_BUCKETS), 0
-    found: dict[str, list[int]] = {"added": [], "removed": [], "kept": []}
+    buckets = min(total // BUCKET_KEYS + 1, _MOST_BUCKETS)
     with tempfile.TemporaryDirectory(prefix="corpus-assets-diff-") as temporary:
-        folders = Path(temporary, "old"), Path(temporary, "new")
+        folders = [Path(temporary, "old"), Path(temporary, "new")]
         sequences = [_scatter(keys, folder, buckets) for keys, folder in zip((old, new), folders, strict=True)]
-        for bucket in range(buckets):
-            before, after = (np.fromfile(folder / str(bucket), _RECORD) for folder in folders)
-            distinct, groups = np.unique(np.concatenate([before["key"], after["key"]]), return_inverse=True)
-            in_old, in_new = np.split(groups, [len(before)])
-            had, has = (np.bincount(side, minlength=len(distinct)) for side in (in_old, in_new))
-            kept += int(np.minimum(had, has).sum())
-            for name, records, side, is_wanted in (
-                ("added", after, in_new, has > had),
-                ("removed", before, in_old, had > has),
-                ("kept", after, in_new, (had > 0) & (has > 0)),
-            ):
-                found[name] += _first_few(records["place"], side, is_wanted, examples)
-            # Which copy of a key came or went cannot be told, so such keys have no say in the order.
-            for sequence, records, side in zip(sequences, (before, after), (in_old, in_new), strict=True):
-                sequence[records["place"][(had != has)[side]]] = 0
+        with ThreadPoolExecutor(_THREADS) as threads:
+            counts, found = zip(
+                *threads.map(partial(_compare, folders, sequences, examples), range(buckets)), strict=True
+            )
         orders = [_digest(sequence) for sequence in sequences]
     same_order = None if orders[0] == _digest(np.zeros(0, np.uint64)) else orders[0] == orders[1]
-    return Matching(kept, same_order, {name: sorted(places)[:examples] for name, places in found.items()})
+    earliest = {name: sorted(place for places in found for place in places[name])[:examples] for name in found[0]}
+    return Matching(sum(counts), same_order, earliest)
+
+
+def _compare(
+    folders: list[Path], sequences: list[Array], examples: int, bucket: int
+) -> tuple[int, dict[str, list[int]]]:
+    """How many of one bucket's keys are kept, and its examples."""
+    before, after = (np.fromfile(folder / str(bucket), _RECORD) for folder in folders)
+    distinct, groups = np.unique(np.concatenate([before["key"], after["key"]]), return_inverse=True)
+    in_old, in_new = np.split(groups, [len(before)])
+    had, has = (np.bincount(side, minlength=len(distinct)) for side in (in_old, in_new))
+    # Which copy of a key came or went cannot be told, so such keys have no say in the order.
+    for sequence, records, side in zip(sequences, (before, after), (in_old, in_new), strict=True):
+        sequence[records["place"][(had != has)[side]]] = 0
+    return int(np.minimum(had, has).sum()), {
+        "added": _first_few(after["place"], in_new, has > had, examples),
+        "removed": _first_few(before["place"], in_old, had > has, examples),
+        "kept": _first_few(after["place"], in_new, (had > 0) & (has > 0), examples),
+    }
 
 
 def _scatter(parts: Iterable[Array], folder: Path, buckets: int) -> Array:
