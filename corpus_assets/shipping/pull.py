@@ -29,7 +29,9 @@ from corpus_assets.sources.files import SourceFile
 from corpus_assets.store.results import hash_output
 from corpus_assets.workers.progress import Progress
 
-_STAGING = ".pulling"
+_STAGING, _LOCK = ".pulling", ".pulling.lock"
+# All that a folder may hold before its manifest is in place.
+_EARLY = re.compile(rf"{re.escape(_STAGING)}|{re.escape(_LOCK)}|\.{re.escape(MANIFEST)}\.\w+\.tmp|lost\+found")
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,15 @@ def pull(url: str, folder: Path, progress: Progress) -> Pulled:
         if id not in (None, manifest["id"]):
             raise damaged(f"{place.url}/{MANIFEST}")
         _refuse_other_data(folder, manifest)
-        (folder / _STAGING).mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         # The ranks of a run may all pull at once.
-        with locked(folder / _STAGING / "lock"):
+        with locked(folder / _LOCK):
             _refuse_other_data(folder, manifest)
             fetched = _fill(place, files, folder)
             write_durably(folder / DONE, done_text(manifest).encode())
             shutil.rmtree(folder / _STAGING, ignore_errors=True)
+            # Those who come later find every file in place, so they need not take turns.
+            (folder / _LOCK).unlink(missing_ok=True)
     return Pulled(manifest, len(files), len(fetched), sum(file.size for file in fetched))
 
 
@@ -99,7 +103,7 @@ def _contents(place: Place) -> tuple[Manifest, dict[str, SourceFile]]:
 
 
 def _refuse_other_data(folder: Path, manifest: Manifest) -> None:
-    if not folder.exists() or (folder.is_dir() and {p.name for p in folder.iterdir()} <= {_STAGING, "lost+found"}):
+    if not folder.exists() or (folder.is_dir() and all(_EARLY.fullmatch(path.name) for path in folder.iterdir())):
         return
     with suppress(OSError, ValueError, KeyError, TypeError):
         if json.loads((folder / MANIFEST).read_bytes())["id"] == manifest["id"]:
@@ -128,6 +132,7 @@ def _fill(place: Place, files: Mapping[str, SourceFile], folder: Path) -> list[S
             place.pool.progress.reach("download", content, position := position + count)
 
         if not sound and not _has(staged, content):
+            staged.parent.mkdir(exist_ok=True)
             place.fetch(file, staged, advance)
             protect(staged)
             sync(staged)

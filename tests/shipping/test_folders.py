@@ -73,6 +73,12 @@ def test_pulls_into_one_folder_take_turns(pushed, built, contents):
     assert contents(Path("near")) == contents(built)
 
 
+def test_a_pull_that_was_killed_while_moving_its_manifest_in_can_be_repeated(space, pushed, built):
+    space.write("near/.manifest.json.0a1b2c3d.tmp", b"{")
+    pull(str(pushed), Path("near"), Progress())
+    assert Path("near/manifest.json").read_bytes() == (built / "manifest.json").read_bytes()
+
+
 def test_a_damaged_build_is_not_pushed(space, built):
     shutil.copytree(built, "mine")
     flip_bit(f"mine/{TWIN}")
