@@ -34,7 +34,9 @@ _KINDS: Final = ("added", "removed", "kept")
 
 
 def dataset(graph: Graph) -> dg.AssetsDefinition:
-    key = graph.key("dataset")
+    key, project = graph.key("dataset"), graph.project
+    has_masks = any(project.config.corpus(source).chat for source in project.sources_of(graph.corpus))
+    checks = {name: text for name, text in DESCRIPTIONS.items() if has_masks or name != "masks"}
     spec = graph.spec(
         "dataset",
         "The finished build: checked, published, and named by `latest`. It builds whatever it lacks.",
@@ -45,7 +47,7 @@ def dataset(graph: Graph) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=graph.op_name("dataset"),
         specs=[spec.with_io_manager_key(graph.resource_key)],
-        check_specs=[dg.AssetCheckSpec(name, asset=key, description=text) for name, text in DESCRIPTIONS.items()],
+        check_specs=[dg.AssetCheckSpec(name, asset=key, description=text) for name, text in checks.items()],
         required_resource_keys={graph.resource_key},
         # Only then may a check give no result, which Dagster shows as skipped.
         can_subset=True,
