@@ -65,7 +65,9 @@ def test_a_push_that_is_killed_and_repeated_pulls_back_whole(space, s3, contents
 
     def parts():
         for upload in s3.list_multipart_uploads(Bucket="lab").get("Uploads", ()):
-            return s3.list_parts(Bucket="lab", Key=upload["Key"], UploadId=upload["UploadId"]).get("Parts")
+            listed = s3.list_parts(Bucket="lab", Key=upload["Key"], UploadId=upload["UploadId"]).get("Parts", ())
+            # SeaweedFS may keep an empty part for a request that was cut off.
+            return {part["PartNumber"] for part in listed if part["Size"]}
 
     def keys():
         return [entry["Key"].rpartition("/")[2] for entry in s3.list_objects_v2(Bucket="lab").get("Contents", ())]
@@ -76,7 +78,7 @@ def test_a_push_that_is_killed_and_repeated_pulls_back_whole(space, s3, contents
     assert process.returncode == -signal.SIGKILL and not {"DONE", "latest", "train.bin"} & {*keys()}
     assert "not a finished build" in space.command("corpus-assets", "pull", "s3://lab/team/c/latest", "near", status=1)
 
-    [upload], kept = s3.list_multipart_uploads(Bucket="lab")["Uploads"], len(parts())
+    [upload], kept = s3.list_multipart_uploads(Bucket="lab")["Uploads"], len(parts() - {13})
     s3.upload_part(Bucket="lab", Key=upload["Key"], UploadId=upload["UploadId"], PartNumber=13, Body=bytes(16 << 20))
     space.environment["S3FS_LOGGING_LEVEL"] = "DEBUG"
     calls = space.command("corpus-assets", "push", "c", "s3://lab/team")
