@@ -8,6 +8,7 @@ import functools
 import itertools
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -119,7 +120,14 @@ class Specials:
         return Encoded(data.view(ids.dtype), offsets // ids.itemsize, distinct.diverted)
 
 
-specials_of = functools.lru_cache(maxsize=2)(Specials)
+def specials_of(tokenizer: Tokenizer) -> Specials:
+    return _specials_in(tokenizer, tokenizer.folder)
+
+
+@functools.lru_cache(maxsize=2)
+def _specials_in(tokenizer: Tokenizer, folder: Path) -> Specials:
+    """It reads the folder later, and that of an equal tokenizer may be gone by then."""
+    return Specials(tokenizer)
 
 
 def between(data: Array, starts: Array, stops: Array) -> pa.LargeBinaryArray:

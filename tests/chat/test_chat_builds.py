@@ -10,6 +10,7 @@ from corpus_assets.errors import CorpusError
 from corpus_assets.pipeline.project import Project
 from corpus_assets.readers import jsonl
 from corpus_assets.shards import batching
+from corpus_assets.tokenization.reference import continuing_reference
 from corpus_assets.workers import pool
 
 from support.chats import TEMPLATE, chat, masks_in, shown
@@ -210,3 +211,14 @@ def test_threads_processes_and_small_batches_give_the_same_bytes(space, monkeypa
         configure(space, splits=splits, top={"workers": workers})
         space.build()
         assert space.published() == expected
+
+
+def test_one_process_builds_conversations_after_an_earlier_store_is_gone(space):
+    space.write("in/a.jsonl", ["plain text"])
+    space.configure(tokenizer=SMOL, top={"output": "earlier"})
+    space.build()
+    shutil.rmtree("earlier")
+    continuing_reference.cache_clear()
+    space.write("in/a.jsonl", [{"messages": chat("a", "b")}])
+    space.configure(tokenizer=SMOL, chat="messages")
+    assert space.build().manifest["splits"]["train"]["documents"] == 1
