@@ -84,7 +84,8 @@ def test_words_that_never_repeat_do_not_fill_the_memory(space, word_length):
             letters[:, ::word_length] = 32
             writer.write_table(pa.table({"text": [row.tobytes() for row in letters]}))
     space.configure(tokenizer="gpt2", top={"workers": 2})
-    assert peak_bytes(space, "build")[0] < 950e6
+    # The peak lies between 0.8 and 1 GB, by when the threads replace their caches.
+    assert peak_bytes(space, "build")[0] < 1.1e9
 
 
 @pytest.mark.slow
