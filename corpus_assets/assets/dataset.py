@@ -34,8 +34,7 @@ _KINDS: Final = ("added", "removed", "kept")
 
 
 def dataset(graph: Graph) -> dg.AssetsDefinition:
-    key, project = graph.key("dataset"), graph.project
-    has_masks = any(project.config.corpus(source).chat for source in project.sources_of(graph.corpus))
+    key, has_masks = graph.key("dataset"), bool(graph.project.chat_sources_of(graph.corpus))
     checks = {name: text for name, text in DESCRIPTIONS.items() if has_masks or name != "masks"}
     spec = graph.spec(
         "dataset",

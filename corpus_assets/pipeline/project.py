@@ -79,7 +79,7 @@ class Project:
     def refuse_wrong_exports(self, name: str) -> None:
         """Comes before any tokenizing, since the remedy changes every token file."""
         config, tokenization = self.config.corpus(name), self.encoding(name).tokenization
-        chats = [source for source in self.sources_of(name) if self.config.corpus(source).chat]
+        chats = self.chat_sources_of(name)
         for layout in config.export:
             if chats and not EXPORTS[layout].carries_masks:
                 others = ", ".join(other for other, export in EXPORTS.items() if export.carries_masks)
@@ -116,6 +116,10 @@ class Project:
     def sources_of(self, name: str) -> list[str]:
         """The corpora whose files a corpus is made of: itself, unless it is a mixture."""
         return list(dict.fromkeys(corpus for corpus, _ in self.owners(name, *self.config.corpus(name).splits)))
+
+    def chat_sources_of(self, name: str) -> list[str]:
+        """Those of `sources_of` that hold conversations."""
+        return [source for source in self.sources_of(name) if self.config.corpus(source).chat]
 
     def corpora_behind(self, name: str) -> list[str]:
         """The corpus, and all that it mixes. Any of them may have benchmarks."""
